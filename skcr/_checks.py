@@ -1,0 +1,53 @@
+"""Checks of parameters and resources, with errors that name the cause and the remedy."""
+
+import math
+from collections.abc import Collection, Iterable
+from itertools import islice
+from numbers import Integral, Real
+from typing import Any
+
+import psutil
+
+
+def check_number(
+    name: str,
+    value: Any,
+    low: float,
+    high: float = math.inf,
+    *,
+    ends: str = "[)",
+    integer: bool = False,
+) -> None:
+    """Refuse all but a number in the interval, whose ``ends`` are written as in mathematics."""
+    kind = Integral if integer else Real
+    number: Any = value if isinstance(value, kind) and not isinstance(value, bool) else math.nan
+    above = number >= low if ends[0] == "[" else number > low
+    below = number <= high if ends[1] == "]" else number < high
+    if not (above and below):
+        wanted = "an integer" if integer else "a number"
+        raise ValueError(
+            f"{name} must be {wanted} in {ends[0]}{low}, {high}{ends[1]}, not {value!r}."
+        )
+
+
+def check_choice(name: str, value: Any, choices: Collection[str | bool | None]) -> None:
+    """Refuse all but one of the choices."""
+    if not isinstance(value, str | bool | None) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def require_memory(n_bytes: float, job: str, remedy: str) -> None:
+    """Refuse a job that needs more memory than is free, before it starts."""
+    if n_bytes < 1e8:  # asking the system costs more than a small job does
+        return
+    free = psutil.virtual_memory().available
+    if n_bytes > free:
+        raise MemoryError(
+            f"{job} needs about {n_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free. {remedy}"
+        )
+
+
+def examples(items: Iterable[Any], limit: int = 5) -> str:
+    """List the first few items for a message."""
+    first = [str(item) for item in islice(items, limit + 1)]
+    return ", ".join(first[:limit]) + (", ..." if len(first) > limit else "")

@@ -1,0 +1,65 @@
+"""Threads inside one solve, and joblib across independent tasks."""
+
+import multiprocessing
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any
+
+import joblib
+from sklearn.utils.parallel import Parallel, delayed
+
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Turn ``n_jobs`` into a number of threads that does not oversubscribe the cores."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None, a positive integer or -1 (all), not {n_jobs!r}.")
+    if n_jobs is None or n_jobs == 1:
+        return 1
+    cores = joblib.cpu_count()
+    wanted = n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+    if multiprocessing.parent_process() is not None and "OMP_NUM_THREADS" in os.environ:
+        # joblib and Dask tell each worker process its share of the cores in this variable.
+        return min(wanted, int(os.environ["OMP_NUM_THREADS"]))
+    inside_joblib = joblib.parallel.get_active_backend()[0].nesting_level
+    return 1 if inside_joblib else min(wanted, cores)
+
+
+@contextmanager
+def thread_map(n_jobs: int | None) -> Iterator[Map]:
+    """Yield an ordered ``map`` for kernels that share memory. Its threads end with the block."""
+    threads = thread_count(n_jobs)
+    if threads == 1:
+        yield lambda function, items: [function(item) for item in items]
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield lambda function, items: list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)  # on Ctrl-C, wait only for the running items
+
+
+def run_tasks(
+    function: Callable[..., Any],
+    tasks: Sequence[tuple[Any, ...]],
+    *,
+    n_jobs: int | None,
+    label: str,
+    progress: bool,
+) -> list[Any]:
+    """Call ``function(*task)`` for each task through joblib, so that any backend can serve.
+
+    Dask sends a large argument once when it is the same object in every task. With ``progress``, a
+    bar appears on standard error once the run has lasted two seconds.
+    """
+    parallel = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")
+    results = parallel(delayed(function)(*task) for task in tasks)
+    if progress:
+        from tqdm import tqdm
+
+        results = tqdm(results, desc=label, total=len(tasks), delay=2, leave=False)
+    return list(results)

@@ -1,0 +1,1 @@
+"""Disease-gene ranking on a network of tissue-specific gene networks."""

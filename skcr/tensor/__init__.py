@@ -1,0 +1,1 @@
+"""Sparse low-rank tensor regression."""
