@@ -8,7 +8,7 @@ from typing import Any
 def lazy_names(
     package: str, homes: dict[str, str]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]], list[str]]:
-    """Return ``__getattr__``, ``__dir__`` and ``__all__`` for names and the modules they live in."""
+    """Return ``__getattr__``, ``__dir__`` and ``__all__`` for a table of names and modules."""
 
     def find(name: str) -> Any:
         if name not in homes:
