@@ -1,0 +1,103 @@
+"""The linear system of a ranker, and where each of its unknowns lies in memory.
+
+A *column* is one disease, or one combination of diseases. It has a vector of scores on each graph
+of its *star*: the center in slot 0, then the auxiliary networks. Columns with equal stars are a
+*group*, and lie side by side in *tiles*, so that one pass over the edges serves a whole tile.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skcr.ranking.topology import LANES, Topology
+
+# The narrowest tile that holds 0, 1, ..., 16 columns.
+_WIDTH_FOR = np.array([1, 1, 4, 4, 4, 8, 8, 8, 8] + [16] * 8)
+
+
+class System(NamedTuple):
+    """``diagonal - c * graphs - links - coupling``, which is symmetric positive definite."""
+
+    topology: Topology
+    stars: np.ndarray  # (groups, slots) graph numbers, padded with -1
+    group: np.ndarray  # (columns,)
+    diagonal: np.ndarray  # (columns, slots)
+    links: np.ndarray  # (columns, slots) between equal genes of the center and each other slot
+    coupling: sparse.csr_array  # (columns, columns) between equal genes of two centers
+    c: float
+
+    def cost(self, group: np.ndarray | None = None) -> int:
+        """Return the work of one iteration on columns in these groups, by default on all."""
+        per_group = np.append(self.topology.costs(), 0)[self.stars].sum(axis=1)
+        return int(per_group[self.group if group is None else group].sum())
+
+
+class Seeds(NamedTuple):
+    """The entries of a right-hand side. Repeats add up."""
+
+    column: np.ndarray  # (entries,)
+    gene: np.ndarray  # (entries,)
+    values: np.ndarray  # (entries, slots), zero where the slot's graph lacks the gene
+
+    def mixed(self, mixing: sparse.csr_array) -> "Seeds":
+        """Return the seeds of new columns, each a combination of the old ones."""
+        shares = mixing[self.column]
+        entry = np.repeat(np.arange(len(self.gene)), np.diff(shares.indptr))
+        return Seeds(shares.indices, self.gene[entry], self.values[entry] * shares.data[:, None])
+
+
+class Tiles(NamedTuple):
+    """Each slot of a tile is a block of (rows + 1) x width numbers. The last row stays zero.
+
+    A narrow tile repeats its columns to fill ``LANES``, so that a vector update can ignore widths.
+    """
+
+    width: np.ndarray  # (tiles,)
+    columns: np.ndarray  # (tiles, LANES); spare lanes hold the number of columns
+    graphs: np.ndarray  # (tiles, slots)
+    start: np.ndarray  # (tiles, slots); all centers come first
+    stop: np.ndarray  # (tiles, slots)
+
+
+class Layout:
+    """The tiles of a system, and the way from a column and a gene to a position."""
+
+    def __init__(self, system: System) -> None:
+        group = system.group
+        counts = np.bincount(group, minlength=len(system.stars))
+        tiles_in = -(-counts // LANES)
+        order = np.argsort(group, kind="stable")
+        place = np.empty_like(order)
+        place[order] = np.arange(len(group)) - (np.cumsum(counts) - counts)[group[order]]
+        self.tile = (np.cumsum(tiles_in) - tiles_in)[group] + place // LANES
+        self.lane = place % LANES
+
+        width = _WIDTH_FOR[np.bincount(self.tile)]
+        columns = np.full((len(width), LANES), len(group))
+        columns[self.tile, self.lane] = np.arange(len(group))
+        columns = np.take_along_axis(columns, np.arange(LANES) % width[:, None], axis=1)
+        graphs = np.repeat(system.stars, tiles_in, axis=0)
+        rows = np.append(system.topology.sizes + 1, 0)[graphs]
+        length = -(-rows * width[:, None] // LANES) * LANES
+        stop = np.cumsum(length.T).reshape(length.T.shape).T.copy()
+        self.tiles = Tiles(width, columns, graphs, stop - length, stop)
+        self.size, self.center_size = int(stop[-1, -1]), int(stop[-1, 0])
+
+    def locate(self, topology: Topology, column: Any, slot: Any, gene: Any) -> np.ndarray:
+        """Return positions. A gene that the slot's graph lacks is sent to the zero row."""
+        tile = self.tile[column]
+        row = topology.row_of[self.tiles.graphs[tile, slot], gene]
+        return self.tiles.start[tile, slot] + row * self.tiles.width[tile] + self.lane[column]
+
+    def spread(self, values: np.ndarray, spare: float, dtype: Any) -> np.ndarray:
+        """Rearrange (columns, slots) as (tiles, slots, LANES)."""
+        padded = np.vstack([values, np.full(values.shape[1], spare)]).astype(dtype)
+        return padded[self.tiles.columns].transpose(0, 2, 1).copy()
+
+
+def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
+    """Return zeros that start at a cache line, so that no row of a tile straddles two."""
+    spare = np.zeros(size + LANES, dtype)
+    offset = -spare.ctypes.data % 64 // spare.itemsize
+    return spare[offset : offset + size]
