@@ -53,10 +53,14 @@ class Fold:
 
 def _standardise(columns: np.ndarray, n_train: int) -> tuple[np.ndarray, np.ndarray]:
     # Subtracting a sample makes constant columns exactly zero, which their mean might not.
-    columns = columns - columns[0].astype(np.result_type(columns, np.float32))
+    first = columns[0].astype(np.result_type(columns, np.float32))
+    columns = columns - first
     columns -= columns[:n_train].mean(axis=0)
+    if not np.isfinite(columns).all():
+        raise ValueError("The baselines need X without NaN or infinity. Or pass baselines=().")
     train = columns[:n_train]
     spread = np.sqrt(np.einsum("ij,ij->j", train, train, dtype=np.float64) / n_train)
+    spread[spread < 2 * np.spacing(np.abs(first))] = 0  # such as a correlation matrix's diagonal
     columns *= (1 / np.where(spread > 0, spread, np.inf)).astype(columns.dtype)
     return columns, spread
 

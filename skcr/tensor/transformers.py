@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from skcr._checks import check_choice, check_number, examples
+from skcr.tensor import inputs
 
 Shape = tuple[int, ...]
 _FLOATS = [np.float64, np.float32]
@@ -69,20 +70,9 @@ class TensorTransformer(TransformerMixin, BaseEstimator):
     def _fit(self, X: Any) -> np.ndarray:
         check_number("n_covariates", self.n_covariates, 0, integer=True)
         X = self._validate(X, reset=True)
-        given = X.shape[1:]
-        shape = (given[0] - self.n_covariates, *given[1:])
-        if self.tensor_shape is not None:
-            shape = tuple(np.atleast_1d(self.tensor_shape).tolist())
-            for size in shape:
-                check_number("Each size in tensor_shape", size, 1, integer=True)
-        flat = (math.prod(shape) + self.n_covariates,)
-        if min(shape) < 1 or (given != flat and (given != shape or self.n_covariates)):
-            raise ValueError(
-                f"X has samples of shape {given}, which do not hold a tensor of shape {shape} and "
-                f"{self.n_covariates} covariates. Covariates are the last columns of a flat X."
-            )
+        shape = inputs.tensor_shape(X, self.tensor_shape, self.n_covariates)
         self._output_shape = self._shape_after(shape)
-        self._given_shape, self.tensor_shape_ = given, shape
+        self._given_shape, self.tensor_shape_ = X.shape[1:], shape
         self._check_values(X)
         return X
 

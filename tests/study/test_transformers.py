@@ -151,8 +151,8 @@ def test_an_infinite_diagonal_can_be_dropped():
         (FisherZ(), [[0.1, 0.2], [0.3, 1.4]], r"between -1 and 1.* samples 1 "),
         (LogTransform(), [[1, -1]], "Negative"),
         (LogTransform(0), [[1, 1]], "offset"),
-        (TensorUnflattener((4, 4)), np.ones((2, 20)), r"\(20,\).*\(4, 4\)"),
-        (FisherZ(n_covariates=1), np.zeros((2, 3, 3)), "last columns of a flat X"),
+        (TensorUnflattener((4, 4)), np.ones((2, 20)), r"\(4, 4\).*\(2, 20\)"),
+        (FisherZ(n_covariates=1), np.zeros((2, 3, 3)), "needs a flat X"),
         (FisherZ(n_covariates=3), np.zeros((2, 3)), "3 covariates"),
     ],
 )
