@@ -1,0 +1,140 @@
+"""Folds as sample weights over one copy of the data, each with a residual of its own."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from skcr.tensor.design import Design
+from skcr.tensor.kernels import Fit, Tensor, gather, project, support
+from skcr.tensor.losses import Loss
+
+
+class Component(NamedTuple):
+    """A unit-rank tensor and the stage at which it entered."""
+
+    belief: np.ndarray  # the factors end to end; their variances; their chances of being non-zero
+    stage: int
+    cost: float = 0.0  # in evidence, once relaxed
+
+    @classmethod
+    def at(cls, factors: np.ndarray, stage: int) -> "Component":
+        return cls(np.array([factors, np.zeros_like(factors), factors != 0]), stage)
+
+    @property
+    def factors(self) -> np.ndarray:
+        return self.belief[0]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What all folds share."""
+
+    design: Design
+    y: np.ndarray
+    loss: Loss
+    covariates: np.ndarray  # (columns, samples)
+    weights: np.ndarray  # sum to 1
+    twins: np.ndarray  # equal for samples that repeat one another
+    train: np.ndarray  # (folds, samples): the weights, zero for samples outside the training set
+    test: np.ndarray  # likewise for the held-out set
+
+    def fold_losses(self, predictions: Sequence[np.ndarray]) -> np.ndarray:
+        """Return each fold's mean held-out loss."""
+        losses = self.loss(self.y, np.asarray(predictions))
+        return (losses * self.test).sum(axis=-1) / self.test.sum(axis=1)
+
+    def mean_loss(self, fold_losses: np.ndarray) -> np.ndarray:
+        """Pool the folds' losses, which are along the last axis."""
+        return fold_losses @ self.test.sum(axis=1) / self.test.sum()
+
+    def effective_size(self, weights: np.ndarray) -> float:
+        """Count the independent samples. A weight of 2 and a repeated row count the same."""
+        merged = np.bincount(self.twins, weights)
+        return float(merged.sum() ** 2 / (merged @ merged))
+
+
+def whiten(covariates: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a basis of the centred covariates, orthonormal under the weights, and the map to it.
+
+    Columns that are constant or redundant among the weighted samples get no direction.
+    """
+    if not len(covariates):
+        return covariates, np.empty((0, 0))
+    centred = covariates - (covariates @ weights / weights.sum())[:, None]
+    spreads, axes = np.linalg.eigh((centred * weights) @ centred.T)
+    keep = spreads > 1e-11 * weights.sum()
+    mixing = (axes[:, keep] / np.sqrt(spreads[keep])).T
+    return mixing @ centred, mixing
+
+
+def unpenalised(covariates: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return an orthonormal basis of the intercept and the covariates."""
+    intercept = np.full((1, len(weights)), weights.sum() ** -0.5)
+    return np.concatenate([intercept, whiten(covariates, weights)[0]])
+
+
+def evaluate(tensor: Tensor, factors: np.ndarray) -> np.ndarray:
+    """Return the inner product of every sample with a unit-rank tensor."""
+    out = np.zeros(tensor.data.shape[1], tensor.data.dtype)
+    gather(tensor, 0, *support(tensor, factors, -1, -1), out)
+    return out
+
+
+class Fold:
+    """A model fitted to some of the samples, and its predictions for all of them."""
+
+    def __init__(
+        self, problem: Problem, weights: np.ndarray, offset: np.ndarray | float = 0.0
+    ) -> None:
+        self.problem = problem
+        self.weights = weights / weights.sum()
+        self.size = problem.effective_size(weights)
+        self.components: list[Component] = []
+        self._linearise(np.zeros_like(problem.y) + offset)
+        for _ in range(0 if problem.loss.is_quadratic else 12):
+            before = self.training_loss()
+            self.refresh()
+            if before - self.training_loss() < 1e-7:
+                break
+
+    def _linearise(self, prediction: np.ndarray) -> None:
+        problem = self.problem
+        curvature, residual = problem.loss.linearise(problem.y, prediction)
+        weights = self.weights * curvature
+        basis = unpenalised(problem.covariates, weights)
+        self.target = prediction + residual
+        residual = residual - basis @ (weights * residual) @ basis
+        dtype = problem.design.tensor.data.dtype
+        self.fit = Fit(weights.astype(dtype), basis.astype(dtype), residual.astype(dtype))
+
+    def refresh(self) -> None:
+        """Renew the quadratic that stands in for the loss."""
+        if not self.problem.loss.is_quadratic:
+            self._linearise(self.prediction)
+
+    @property
+    def prediction(self) -> np.ndarray:
+        return self.target - self.fit.residual
+
+    def training_loss(self) -> float:
+        return float(self.problem.loss(self.problem.y, self.prediction) @ self.weights)
+
+    def copy(self) -> "Fold":
+        twin = copy(self)
+        twin.fit = Fit(self.fit.weights, self.fit.basis, self.fit.residual.copy())
+        twin.components = list(self.components)
+        return twin
+
+    def shift(self, change: np.ndarray) -> None:
+        """Add to the predictions, and refit the intercept and covariates."""
+        self.fit.residual[:] -= change
+        project(self.fit)
+
+
+def gradients(folds: Sequence[Fold]) -> np.ndarray:
+    """Return how each fold's residual correlates with each stored row, in one pass over them."""
+    pulls = np.array([fold.fit.weights * fold.fit.residual for fold in folds])
+    return folds[0].problem.design.gradients(pulls)

@@ -1,0 +1,385 @@
+"""The compiled loops that fit one unit-rank tensor.
+
+A component is one vector, ``factors``, that holds its unnormalised factors end to end. ``Z`` has a
+row for each of those entries: the data contracted with the other modes' factors. No loop here but
+`correlate` passes over the whole tensor, because contractions visit non-zero entries only.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from skcr._compile import kernel
+
+
+class Tensor(NamedTuple):
+    """The samples of a tensor, stored by entry."""
+
+    data: np.ndarray  # (stored entries, samples); row 0 is zero, for the entries that are ignored
+    rows: np.ndarray  # the row of each entry, in C order; mirrored entries share one
+    strides: np.ndarray  # of each mode, in entries
+    bounds: np.ndarray  # mode n owns factors[bounds[n] : bounds[n + 1]]
+
+
+class Fit(NamedTuple):
+    """One weighted least-squares problem. Held-out samples have weight 0, and residuals too."""
+
+    weights: np.ndarray
+    basis: np.ndarray  # (columns, samples): the unpenalised columns, orthonormal under the weights
+    residual: np.ndarray  # kept orthogonal to the basis, which refits those columns
+
+
+@kernel
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    total = a.dtype.type(0)
+    for i in range(a.size):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel
+def _weighted_dot(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> float:
+    total = a.dtype.type(0)
+    for i in range(a.size):
+        total += a[i] * b[i] * weights[i]
+    return total
+
+
+@kernel
+def _add(out: np.ndarray, scale: float, a: np.ndarray) -> None:
+    narrow = out.dtype.type(scale)
+    for i in range(out.size):
+        out[i] += narrow * a[i]
+
+
+@kernel
+def project(fit: Fit) -> None:
+    """Refit the unpenalised columns."""
+    for k in range(len(fit.basis)):
+        _add(fit.residual, -_weighted_dot(fit.basis[k], fit.residual, fit.weights), fit.basis[k])
+
+
+@kernel
+def correlate(
+    data: np.ndarray, vectors: np.ndarray, out: np.ndarray, start: int, stop: int
+) -> None:
+    """Set ``out[:, start:stop] = vectors @ data[start:stop].T``, reading the data once."""
+    for row in range(start, stop):
+        for k in range(len(vectors)):
+            out[k, row] = _dot(data[row], vectors[k])
+
+
+@kernel
+def support(
+    tensor: Tensor, factors: np.ndarray, skip: int, also_skip: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the flat positions and values of the non-zero entries of the factors' product."""
+    count = 1
+    for mode in range(tensor.strides.size):
+        if mode != skip and mode != also_skip:
+            active = 0
+            for i in range(tensor.bounds[mode], tensor.bounds[mode + 1]):
+                active += factors[i] != 0
+            count *= active
+    positions, values = np.empty(count, np.int64), np.empty(count, np.float64)
+    if count == 0:
+        return positions, values
+    positions[0], values[0], done = 0, 1.0, 1
+    for mode in range(tensor.strides.size - 1, -1, -1):
+        if mode in (skip, also_skip):
+            continue
+        first, end, head = tensor.bounds[mode], done, -1
+        for i in range(first, tensor.bounds[mode + 1]):
+            if factors[i] != 0 and head < 0:
+                head = i  # its products overwrite their own source, so they come last
+            elif factors[i] != 0:
+                for k in range(done):
+                    positions[end] = positions[k] + (i - first) * tensor.strides[mode]
+                    values[end] = values[k] * factors[i]
+                    end += 1
+        for k in range(done):
+            positions[k] += (head - first) * tensor.strides[mode]
+            values[k] *= factors[head]
+        done = end
+    return positions, values
+
+
+@kernel
+def gather(
+    tensor: Tensor, origin: int, positions: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
+    """Add the entries at ``origin + positions``, times the values, to ``out``."""
+    data, rows, narrow = tensor.data, tensor.rows, out.dtype.type
+    whole = positions.size - positions.size % 4
+    for k in range(0, whole, 4):  # four streams at once hide the memory's latency
+        a, b = data[rows[origin + positions[k]]], data[rows[origin + positions[k + 1]]]
+        c, d = data[rows[origin + positions[k + 2]]], data[rows[origin + positions[k + 3]]]
+        p, q = narrow(values[k]), narrow(values[k + 1])
+        r, s = narrow(values[k + 2]), narrow(values[k + 3])
+        for i in range(out.size):
+            out[i] += p * a[i] + q * b[i] + r * c[i] + s * d[i]
+    for k in range(whole, positions.size):
+        _add(out, values[k], data[rows[origin + positions[k]]])
+
+
+@kernel
+def contract(
+    tensor: Tensor, factors: np.ndarray, mode: int, active_only: bool, Z: np.ndarray
+) -> None:
+    """Compute one mode's rows of Z."""
+    positions, values = support(tensor, factors, mode, mode)
+    first = tensor.bounds[mode]
+    for i in range(first, tensor.bounds[mode + 1]):
+        if factors[i] != 0 or not active_only:
+            z = Z[i]
+            for k in range(z.size):
+                z[k] = 0
+            gather(tensor, (i - first) * tensor.strides[mode], positions, values, z)
+
+
+@kernel
+def other_norms(tensor: Tensor, factors: np.ndarray, skip: int) -> tuple[float, float]:
+    """Return the l1 norm and the squared l2 norm of the product of the other modes' factors."""
+    l1, l2 = 1.0, 1.0
+    for mode in range(tensor.strides.size):
+        if mode != skip:
+            absolute, square = 0.0, 0.0
+            for i in range(tensor.bounds[mode], tensor.bounds[mode + 1]):
+                absolute += abs(factors[i])
+                square += factors[i] ** 2
+            l1, l2 = l1 * absolute, l2 * square
+    return l1, l2
+
+
+@kernel
+def stagewise(
+    tensor: Tensor,
+    fit: Fit,
+    factors: np.ndarray,
+    Z: np.ndarray,
+    curvature: np.ndarray,
+    penalty: float,
+    floor: float,
+    step_size: float,
+    alpha: float,
+    tol: float,
+    max_steps: int,
+) -> tuple[float, int, bool]:
+    """Walk the path until a step would take the penalty below ``floor``.
+
+    Return the penalty, the number of steps taken and whether the path has ended for good.
+    """
+    bounds, n_modes = tensor.bounds, tensor.strides.size
+    pull = np.empty_like(fit.residual)
+    for step in range(max_steps):
+        for k in range(pull.size):
+            pull[k] = fit.weights[k] * fit.residual[k]
+        # The best shrinking move and the best of all, as (rise of J, mode, entry, change, length).
+        # A move that stops at zero saves less penalty, so shrinking ones compete net of it.
+        back = best = (math.inf, 0, 0, 0.0, 0.0)
+        for mode in range(n_modes):
+            l1, l2 = other_norms(tensor, factors, mode)
+            full = step_size / l1
+            for i in range(bounds[mode], bounds[mode + 1]):
+                if curvature[i] == 0 and factors[i] == 0:
+                    continue
+                slope = 2 * (alpha * l2 * factors[i] - _dot(Z[i], pull))
+                bend = curvature[i] + alpha * l2
+                change = math.copysign(full, factors[i] if factors[i] != 0 else -slope)
+                rise = change * (slope + change * bend)
+                if rise < best[0]:
+                    best = (rise, mode, i, change, step_size)
+                if factors[i] != 0:
+                    # The slack keeps rounding from leaving a speck where there should be a zero.
+                    change = -factors[i] if abs(factors[i]) < full * (1 + 1e-9) else -change
+                    rise = change * (slope + change * bend)
+                    move = (rise, mode, i, change, abs(change) * l1)
+                    if rise - penalty * move[4] < back[0] - penalty * back[4]:
+                        back = move
+                    if rise < best[0]:
+                        best = move
+        if back[0] <= penalty * back[4] - tol:
+            best, lowered = back, penalty
+        else:
+            lowered = min(penalty, (-best[0] - tol) / best[4])
+        _, mode, entry, change, _ = best
+        remaining = 0
+        for i in range(bounds[mode], bounds[mode + 1]):
+            remaining += factors[i] + (change if i == entry else 0.0) != 0
+        if lowered < 0 or remaining == 0:
+            return penalty, step, True
+        if lowered < floor:
+            return penalty, step, False
+
+        penalty = lowered
+        factors[entry] += change
+        _add(fit.residual, -change, Z[entry])
+        project(fit)
+        origin = (entry - bounds[mode]) * tensor.strides[mode]
+        for other in range(n_modes):
+            if other != mode:
+                positions, values = support(tensor, factors, mode, other)
+                for k in range(values.size):
+                    values[k] *= change
+                for i in range(bounds[other], bounds[other + 1]):
+                    z = Z[i]
+                    start = origin + (i - bounds[other]) * tensor.strides[other]
+                    gather(tensor, start, positions, values, z)
+                    curvature[i] = _weighted_dot(z, z, fit.weights)
+    return penalty, max_steps, False
+
+
+@kernel
+def largest(values: np.ndarray, count: int) -> np.ndarray:
+    """Return the positions of the ``count`` largest magnitudes, largest first."""
+    top = np.empty(min(count, values.size), np.int64)
+    least = -1.0
+    for i in range(values.size):
+        size = abs(values[i])
+        if size > least:
+            k = min(i, top.size - 1)
+            while k > 0 and size > abs(values[top[k - 1]]):
+                top[k] = top[k - 1]
+                k -= 1
+            top[k] = i
+            if i >= top.size - 1:
+                least = abs(values[top[-1]])
+    return top
+
+
+@kernel
+def climb(
+    tensor: Tensor, gradient: np.ndarray, starts: np.ndarray, sizes: np.ndarray
+) -> np.ndarray:
+    """Turn each start into a sparse unit-rank block that matches the gradient; return the matches.
+
+    This is a power iteration that keeps ``sizes[k]`` entries of each factor in its k-th round. It
+    never reads the samples, so many starts cost less than one fit.
+    """
+    bounds, n_modes = tensor.bounds, tensor.strides.size
+    matches = np.empty(len(starts))
+    for start in range(len(starts)):
+        for turn in range(sizes.size * n_modes):
+            mode, size = (start + turn) % n_modes, sizes[turn // n_modes]
+            positions, values = support(tensor, starts[start], mode, mode)
+            factor = starts[start, bounds[mode] : bounds[mode + 1]]
+            for i in range(factor.size):
+                origin, total = i * tensor.strides[mode], 0.0
+                for k in range(positions.size):
+                    total += values[k] * gradient[tensor.rows[np.uint64(origin + positions[k])]]
+                factor[i] = total
+            top = largest(factor, size + 1)
+            cut = abs(factor[top[-1]]) if top.size > size else 0.0
+            square, match = 1e-300, 0.0
+            for i in range(factor.size):
+                value = factor[i]
+                factor[i] = value - math.copysign(cut / 2, value) if abs(value) > cut else 0.0
+                square += factor[i] ** 2
+                match += factor[i] * value
+            for i in range(factor.size):
+                factor[i] /= math.sqrt(square)
+            matches[start] = match / math.sqrt(square)
+    return matches
+
+
+@kernel
+def descend(
+    Z: np.ndarray,
+    members: np.ndarray,
+    fit: Fit,
+    coef: np.ndarray,
+    l1: float,
+    l2: float,
+    tol: float,
+    max_sweeps: int,
+) -> float:
+    """Fit an elastic net on some rows of Z by coordinate descent; return the first sweep's gain."""
+    curvature, first_gain = np.empty(members.size), 0.0
+    for sweep in range(max_sweeps):
+        gain, everyone = 0.0, sweep % 4 == 0
+        for k in range(members.size):
+            i = members[k]
+            if sweep == 0:
+                curvature[k] = _weighted_dot(Z[i], Z[i], fit.weights)
+            if coef[i] == 0 and not everyone:
+                continue
+            pull = _weighted_dot(Z[i], fit.residual, fit.weights) + curvature[k] * coef[i]
+            excess = abs(pull) - l1 / 2
+            new = math.copysign(excess, pull) / (curvature[k] + l2) if excess > 0 else 0.0
+            if new != coef[i]:
+                gain += (new - coef[i]) ** 2 * (curvature[k] + l2)
+                _add(fit.residual, coef[i] - new, Z[i])
+                coef[i] = new
+        project(fit)
+        first_gain = gain if sweep == 0 else first_gain
+        if everyone and gain <= tol:
+            break
+    return first_gain
+
+
+@kernel
+def relax(
+    tensor: Tensor,
+    fit: Fit,
+    belief: np.ndarray,
+    Z: np.ndarray,
+    precision: float,
+    schedule: np.ndarray,
+    least: float,
+) -> float:
+    """Refit a component by mean-field updates under a spike-and-slab prior on each factor.
+
+    The rows of ``belief`` are each entry's mean, variance and chance of being non-zero; one whose
+    chance is under ``least`` is set to zero. ``schedule`` says for each sweep whether it visits the
+    non-zero entries only. Return what the component costs in evidence, in nats.
+    """
+    bounds, n_modes = tensor.bounds, tensor.strides.size
+    means, variances, chances = belief[0], belief[1], belief[2]
+    total_weight, cost, energies = 0.0, 0.0, np.empty(n_modes)
+    for weight in fit.weights:
+        total_weight += weight
+    for turn in range(schedule.size * n_modes):
+        mode, active_only = turn % n_modes, schedule[turn // n_modes]
+        others, count = 1.0, 0.0
+        for other in range(n_modes):
+            energies[other] = 0.0
+            for i in range(bounds[other], bounds[other + 1]):
+                energies[other] += means[i] ** 2 + variances[i]
+                count += chances[i] if other == mode else 0.0
+            others *= energies[other] if other != mode else 1.0
+        certain = other_norms(tensor, means, mode)[1]
+        if certain == 0 or energies[mode] == 0:
+            return 0.0
+        # Doubt about the other factors acts as a ridge, which makes spurious components fade.
+        doubt = (others - certain) * total_weight
+        share = (count + 1) / (bounds[mode + 1] - bounds[mode] + 2)
+        slab, log_in, log_out = energies[mode] / count, math.log(share), math.log(1 - share)
+
+        contract(tensor, means, mode, active_only, Z)
+        cost = 0.0 if mode == 0 else cost
+        for i in range(bounds[mode], bounds[mode + 1]):
+            if active_only and means[i] == 0:
+                cost -= log_out
+                continue
+            curvature = _weighted_dot(Z[i], Z[i], fit.weights)
+            pull = _weighted_dot(Z[i], fit.residual, fit.weights) + curvature * means[i]
+            variance = 1 / (precision * (curvature + doubt) + 1 / slab)
+            mean, narrowing = variance * precision * pull, math.log(slab / variance)
+            odds = log_in - log_out + (mean**2 / variance - narrowing) / 2
+            chances[i] = chance = min(1 / (1 + math.exp(-odds)), 1 - 1e-12)
+            square = variance + mean**2
+            variances[i] = chance * square - (chance * mean) ** 2
+            new = chance * mean if chance > least else 0.0
+            if new != means[i]:
+                _add(fit.residual, means[i] - new, Z[i])
+                means[i] = new
+            if new == 0:
+                cost -= log_out
+                continue
+            cost += chance * (math.log(chance) - log_in + (narrowing + square / slab - 1) / 2)
+            cost += (1 - chance) * (math.log(1 - chance) - log_out)
+            if mode == n_modes - 1:  # the expected loss beyond that of the means
+                cost += precision / 2 * (chance * square * (curvature + doubt) - new**2 * curvature)
+        project(fit)
+    return cost
