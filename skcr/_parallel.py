@@ -2,14 +2,17 @@
 
 import multiprocessing
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from numbers import Integral
 from typing import Any
 
 import joblib
 from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import ThreadpoolController
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
 
@@ -41,6 +44,32 @@ def thread_map(n_jobs: int | None) -> Iterator[Map]:
         yield lambda function, items: list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)  # on Ctrl-C, wait only for the running items
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any block is open, in whichever threads they open and close.
+
+    Its idle threads spin, which takes cores from the kernels and gains nothing on small matrices.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._open = threading.Lock(), 0
+        self._libraries = cache(ThreadpoolController)  # finding them takes milliseconds
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._open == 0:
+                self._limit = self._libraries().limit(limits=1, user_api="blas")
+            self._open += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._open -= 1
+            if self._open == 0:
+                self._limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()
 
 
 def run_tasks(

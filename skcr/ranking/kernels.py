@@ -1,101 +1,127 @@
-"""The passes over memory that one conjugate-gradient iteration makes. system.py has the layout.
+"""The three passes of a conjugate-gradient iteration. system.py describes the memory layout.
+
+The system is ``D - L - U - C``: its diagonal, the edges and links to earlier and to later rows, and
+the coupling. A center's rows count as later than those of its auxiliary networks. The
+preconditioner is symmetric Gauss-Seidel, ``(D - L) D^-1 (D - U)``. In Eisenstat's form its two
+sweeps also yield the product with the system, so an iteration reads each edge only once. With
+``r = (D - L)^-1 residual``:
+
+    sweep_back      s = r + momentum s;  p = s + U p / D
+    couple          pull = C p                            p'(system)p = p'D(2 s - p) - p'pull
+    sweep_forward   u = s - p + (L u - pull) / D;  r -= step (p + u);  x += step p
 
 Each lane has its own coefficients and sums, so independent problems can share a tile.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skcr._compile import kernel
-from skcr.ranking.lanes import fill, load, share, store, transpose, width_of, zeros
+from skcr.ranking.lanes import fill, load, prefetch, share, store, transpose, width_of, zeros
 from skcr.ranking.system import Tiles
 from skcr.ranking.topology import LANES, Rows, Topology
 
 Array = np.ndarray
 
 
-@kernel
-def take_step(
-    todo: Array, tiles: Tiles, diagonal: Array, step: Array,
-    x: Array, r: Array, p: Array, q: Array, energy: Array, error: Array,
-) -> None:  # fmt: skip
-    """Set ``x += step p`` and ``r -= step q``; sum ``r r / diagonal`` and the centers' ``r / x``.
+class Operator(NamedTuple):
+    tiles: Tiles
+    topology: Topology
+    diagonal: Array  # (tiles, slots, LANES)
+    links: Array  # (tiles, slots, LANES)
+    c: Any
 
-    ``x`` may end after the centers, where the other slots' scores are not wanted.
-    """
-    zero = zeros(x, LANES)
+
+class Vectors(NamedTuple):
+    x: Array  # may end after the centers, where the other slots' scores are not wanted
+    r: Array
+    s: Array
+    p: Array  # the forward sweep overwrites it with u
+    pull: Array  # the centers only
+
+
+@kernel
+def sweep(
+    todo: Array, operator: Operator, vectors: Vectors, mode: int, factor: Array, sums: Array
+) -> None:
+    """Sweep these tiles in one of the modes below, with each lane's momentum or step."""
+    x = vectors.x
     for tile in todo:
-        length, tile_energy, tile_error = load(zero, step, tile * LANES), zero, zero
-        for slot in range(tiles.graphs.shape[1]):
-            squares = zero
-            for at in range(tiles.start[tile, slot], tiles.stop[tile, slot], LANES):
-                residual = load(zero, r, at) - length * load(zero, q, at)
+        width = operator.tiles.width[tile]
+        if width == 16:
+            _sweep(zeros(x, 16), tile, operator, vectors, mode, factor, sums)
+        elif width == 8:
+            _sweep(zeros(x, 8), tile, operator, vectors, mode, factor, sums)
+        elif width == 4:
+            _sweep(zeros(x, 4), tile, operator, vectors, mode, factor, sums)
+        else:
+            _sweep(zeros(x, 1), tile, operator, vectors, mode, factor, sums)
+
+
+BACK = 0  # sums p'D(2 s - p)
+BACK_FROM_P = 1  # finds the s of a given p instead, for a warm start
+FORWARD = 2  # sums r'D r, and r / x over the center
+
+
+@kernel
+def _sweep(
+    zero: Any, tile: int, operator: Operator, vectors: Vectors, mode: int, factor: Array, sums: Array
+) -> None:  # fmt: skip
+    tiles, topology, diagonal, links, c = operator
+    x, r, s, p, pull = vectors
+    indptr, indices, weights = topology.earlier if mode == FORWARD else topology.later
+    width, lanes, n_slots = width_of(zero), tile * LANES, tiles.graphs.shape[1]
+    center_start, center_row = tiles.start[tile, 0], topology.row_of[tiles.graphs[tile, 0]]
+    gene_of, scale, total, error = topology.gene_of, load(zero, factor, lanes), zero, zero
+    for turn in range(n_slots):
+        slot = n_slots - 1 - turn if mode == FORWARD else turn
+        graph, start = tiles.graphs[tile, slot], tiles.start[tile, slot]
+        if graph < 0:
+            continue
+        own = load(zero, diagonal, (tile * n_slots + slot) * LANES)
+        link = load(zero, links, (tile * n_slots + slot) * LANES)
+        inverse, part = fill(zero, 1) / own, zero
+        damping = fill(zero, c) * inverse
+        first, last = topology.first_row[graph], topology.first_row[graph + 1]
+        if mode == FORWARD:
+            for row in range(np.uint64(first), np.uint64(last)):
+                at = start + (np.int64(row) - first) * width
+                here = load(zero, p, at)
+                u = load(zero, s, at) - here
+                u = u + damping * _row_sum(zero, indptr, indices, weights, row, p, start)
+                if slot == 0:
+                    u = u - inverse * load(zero, pull, at)
+                    store(zero, pull, at)
+                else:
+                    twin = center_start + center_row[np.uint32(gene_of[row])] * width
+                    store(load(zero, pull, twin) - link * u, pull, twin)
+                store(u, p, at)
+                residual = load(zero, r, at) - scale * (here + u)
                 store(residual, r, at)
-                squares = squares + residual * residual
+                part = part + residual * residual
                 if at < x.size:
-                    score = load(zero, x, at) + length * load(zero, p, at)
+                    score = load(zero, x, at) + scale * here
                     store(score, x, at)
                     if slot == 0:
-                        tile_error = tile_error + share(residual, score)
-            tile_energy = tile_energy + squares / load(zero, diagonal[tile], slot * LANES)
-        store(tile_energy, energy, tile * LANES)
-        store(tile_error, error, tile * LANES)
-
-
-@kernel
-def multiply_stars(
-    todo: Array, tiles: Tiles, topology: Topology, diagonal: Array, links: Array, c: Any,
-    momentum: Array, r: Array, p: Array, q: Array, curvature: Array,
-) -> None:  # fmt: skip
-    """Set ``p = r / diagonal + momentum p`` and ``q = (system less its coupling) p``; sum ``p q``."""
-    zero = zeros(p, LANES)
-    for tile in todo:
-        kept = load(zero, momentum, tile * LANES)
-        for slot in range(tiles.graphs.shape[1]):
-            inverse = fill(zero, 1) / load(zero, diagonal[tile], slot * LANES)
-            for at in range(tiles.start[tile, slot], tiles.stop[tile, slot], LANES):
-                store(load(zero, r, at) * inverse + kept * load(zero, p, at), p, at)
-        star = (tiles.graphs[tile], tiles.start[tile], topology, diagonal[tile], links[tile], c)
-        width = tiles.width[tile]
-        if width == 16:
-            store(_multiply_star(zero, star, p, q), curvature, tile * LANES)
-        elif width == 8:
-            store(_multiply_star(zeros(p, 8), star, p, q), curvature, tile * LANES)
-        elif width == 4:
-            store(_multiply_star(zeros(p, 4), star, p, q), curvature, tile * LANES)
+                        error = error + share(residual, score)
         else:
-            store(_multiply_star(zeros(p, 1), star, p, q), curvature, tile * LANES)
-
-
-@kernel
-def _multiply_star(zero: Any, star: Any, p: Array, q: Array) -> Any:
-    graphs, starts, topology, diagonal, links, c = star
-    indptr, indices, weights = topology.edges
-    width, damping, curvature = width_of(zero), fill(zero, c), zero
-    center_row, gene_of = topology.row_of[graphs[0]], topology.gene_of
-    center_start = starts[0]
-    for slot in range(graphs.size):
-        if graphs[slot] < 0:
-            break
-        own, link = load(zero, diagonal, slot * LANES), load(zero, links, slot * LANES)
-        start = at = starts[slot]
-        first, last = topology.first_row[graphs[slot]], topology.first_row[graphs[slot] + 1]
-        for row in range(np.uint64(first), np.uint64(last)):
-            here = load(zero, p, at)
-            image = own * here - damping * _row_sum(zero, indptr, indices, weights, row, p, start)
-            curvature = curvature + here * image
-            if slot > 0:
-                twin = center_start + center_row[np.uint32(gene_of[row])] * width
-                pull = link * load(zero, p, twin)
-                image = image - pull
-                curvature = curvature - here * (pull + pull)
-                store(load(zero, q, twin) - link * here, q, twin)
-            store(image, q, at)
-            at += width
-    n_rows = topology.first_row[graphs[0] + 1] - topology.first_row[graphs[0]]
-    store(zero, q, center_start + n_rows * width)  # it took the links of genes that it lacks
-    return curvature
+            for back in range(last - first):
+                row, at = np.uint64(last - 1 - back), start + (last - first - 1 - back) * width
+                inflow = damping * _row_sum(zero, indptr, indices, weights, row, p, start)
+                if slot > 0:
+                    twin = center_start + center_row[np.uint32(gene_of[row])] * width
+                    inflow = inflow + link * inverse * load(zero, p, twin)
+                if mode == BACK:
+                    direction = load(zero, r, at) + scale * load(zero, s, at)
+                    store(direction + inflow, p, at)
+                else:
+                    direction = load(zero, p, at) - inflow
+                store(direction, s, at)
+                part = part + (direction + inflow) * (direction - inflow)
+        total = total + own * part
+    store(total, sums[0], lanes)
+    store(error, sums[1], lanes)
 
 
 @kernel
@@ -115,55 +141,43 @@ def _row_sum(
 
 
 @kernel
-def multiply_coupling(
-    genes: Array, tiles: Tiles, row_of: Array, coupling: Rows, scratch: Array,
-    p: Array, q: Array, curvature: Array,
-) -> None:  # fmt: skip
-    """Set ``q -= coupling p`` on these genes of the centers; sum ``p coupling p`` by column.
+def couple(
+    genes: Array, tiles: Tiles, row_of: Array, coupling: Rows, p: Array, pull: Array, scratch: Array
+) -> None:
+    """Set ``pull = C p`` on these genes, and sum ``p pull`` for each column in ``scratch[2]``.
 
-    A block of genes is turned, so that genes fill the lanes and columns are the rows.
+    Each block of genes is transposed, so that genes fill the lanes and columns are the rows.
     """
     zero = zeros(p, LANES)
     indptr, indices, weights = coupling
-    turned, images = scratch[0], scratch[1]
-    places = np.empty((tiles.width.size, LANES), np.int64)
-    homes = tiles.columns * LANES
+    turned, pulls, sums = scratch[0], scratch[1], scratch[2]
+    widths, homes = tiles.width, tiles.columns
+    places = np.empty((widths.size, LANES), np.int64)
     for block in range(0, genes.size, LANES):
-        for tile in range(tiles.width.size):
-            graph, start, width = tiles.graphs[tile, 0], tiles.start[tile, 0], tiles.width[tile]
+        for tile in range(widths.size):
+            graph, start, width = tiles.graphs[tile, 0], tiles.start[tile, 0], widths[tile]
             for k in range(LANES):
                 places[tile, k] = start + row_of[graph, np.uint64(genes[block + k])] * width
-        _turn(tiles.width, places, homes, p, turned, True)
-        _turn(tiles.width, places, homes, q, images, True)
+            if width == LANES:
+                transpose(zero, p, places[tile], 1, turned, homes[tile], LANES)
+                for k in range(LANES):
+                    prefetch(p, places[tile, k] + LANES * LANES)
+                    prefetch(pull, places[tile, k])
+            else:
+                for lane in range(width):
+                    home = homes[tile, lane] * LANES
+                    for k in range(LANES):
+                        turned[np.uint64(home + k)] = p[np.uint64(places[tile, k] + lane)]
         for column in range(np.uint64(indptr.size - 1)):
             at = np.int64(column) * LANES
-            pull = _row_sum(zero, indptr, indices, weights, column, turned, 0)
-            store(load(zero, images, at) - pull, images, at)
-            store(load(zero, curvature, at) + load(zero, turned, at) * pull, curvature, at)
-        _turn(tiles.width, places, homes, q, images, False)
-    for tile in range(tiles.width.size):
-        at = tiles.start[tile, 0] + row_of[tiles.graphs[tile, 0], -1] * tiles.width[tile]
-        q[at : at + tiles.width[tile]] = 0
-
-
-@kernel
-def _turn(
-    widths: Array, places: Array, homes: Array, vector: Array, turned: Array, outward: bool
-) -> None:
-    for tile in range(widths.size):
-        if widths[tile] == LANES:
-            if outward:
-                transpose(zeros(vector, LANES), vector, places[tile], turned, homes[tile])
+            inflow = _row_sum(zero, indptr, indices, weights, column, turned, 0)
+            store(inflow, pulls, at)
+            store(load(zero, sums, at) + load(zero, turned, at) * inflow, sums, at)
+        for tile in range(widths.size):
+            if widths[tile] == LANES:
+                transpose(zero, pulls, homes[tile], LANES, pull, places[tile], 1)
             else:
-                transpose(zeros(vector, LANES), turned, homes[tile], vector, places[tile])
-        else:
-            for lane in range(widths[tile]):
-                for k in range(LANES):
-                    here, there = (
-                        np.uint64(places[tile, k] + lane),
-                        np.uint64(homes[tile, lane] + k),
-                    )
-                    if outward:
-                        turned[there] = vector[here]
-                    else:
-                        vector[here] = turned[there]
+                for lane in range(widths[tile]):
+                    home = homes[tile, lane] * LANES
+                    for k in range(LANES):
+                        pull[np.uint64(places[tile, k] + lane)] = pulls[np.uint64(home + k)]

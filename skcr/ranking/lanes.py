@@ -75,6 +75,20 @@ def store(typing: Any, value: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Ask for the cache line of ``array.flat[offset]``. Any offset is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [address, _INDEX(0), _INDEX(3), _INDEX(1)])
+
+    return types.void(array, types.int64), generate
+
+
+@intrinsic
 def fill(typing: Any, like: Any, number: Any) -> Any:
     """Put one number in every lane."""
 
@@ -102,14 +116,19 @@ def share(typing: Any, part: Any, whole: Any) -> Any:
 
 
 @intrinsic
-def transpose(typing: Any, like: Any, source: Any, reads: Any, target: Any, writes: Any) -> Any:
-    """Read a square, a row from each offset in ``reads``, and write its columns at ``writes``."""
+def transpose(
+    typing: Any, like: Any, source: Any, reads: Any, read_step: Any,
+    target: Any, writes: Any, write_step: Any,
+) -> Any:  # fmt: skip
+    """Read a square's rows at ``reads * read_step``; write its columns at ``writes * write_step``."""
     width = like.width
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         def row(data: int, k: int) -> Any:
-            offsets = context.make_array(signature.args[data + 1])(context, builder, args[data + 1])
-            offset = builder.load(builder.gep(offsets.data, [_INDEX(k)]))
+            places = context.make_array(signature.args[data + 1])(context, builder, args[data + 1])
+            offset = builder.mul(
+                builder.load(builder.gep(places.data, [_INDEX(k)])), args[data + 2]
+            )
             kind = signature.args[data]
             return _address(context, builder, kind, args[data], offset, args[0].type)
 
@@ -123,9 +142,9 @@ def transpose(typing: Any, like: Any, source: Any, reads: Any, target: Any, writ
                     pair = rows[k], rows[k + bit]
                     rows[k], rows[k + bit] = (_shuffle(builder, *pair, p) for p in (low, high))
         for k in range(width):
-            builder.store(rows[k], row(3, k), align=4)
+            builder.store(rows[k], row(4, k), align=4)
 
-    return types.void(like, source, reads, target, writes), generate
+    return types.void(like, source, reads, types.int64, target, writes, types.int64), generate
 
 
 def _define(operation: Any, instruction: str) -> None:

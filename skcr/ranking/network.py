@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from skcr._checks import examples
-from skcr._labels import as_labels
+from skcr._labels import as_labels, plain_columns
 from skcr.ranking.graph import Graph, as_graph
 from skcr.ranking.stars import Stars, build_stars
 from skcr.ranking.store import fingerprint, store_graphs
@@ -259,6 +259,6 @@ def _checked_info(table: pd.DataFrame | None, kind: str) -> pd.DataFrame | None:
     if not isinstance(table, pd.DataFrame) or table.shape[1] == 0 or kind in table.columns[1:]:
         raise ValueError(f"{kind}_info must be a DataFrame whose first column is the {kind}.")
     labels = as_labels(table.iloc[:, 0], f"The first column of {kind}_info")
-    info = table.iloc[:, 1:].reset_index(drop=True).copy()
-    info.insert(0, kind, labels.copy())
-    return info
+    info = table.iloc[:, 1:].reset_index(drop=True)
+    info.insert(0, kind, labels)
+    return plain_columns(info, f"{kind}_info")

@@ -1,12 +1,11 @@
-"""Jacobi-preconditioned conjugate gradients on a system that is never assembled."""
+"""Preconditioned conjugate gradients on a system that is never assembled."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skcr._checks import require_memory
-from skcr._parallel import thread_map
+from skcr._parallel import Map, thread_map
 from skcr.ranking import kernels
 from skcr.ranking.system import Layout, Seeds, System, aligned_zeros
 from skcr.ranking.topology import LANES, Topology, pad_rows
@@ -28,6 +27,10 @@ class Solution(NamedTuple):
     def at(self, topology: Topology, column: Any, gene: Any, slot: Any = 0) -> np.ndarray:
         return self.x[self.layout.locate(topology, column, slot, gene)]
 
+    def column(self, topology: Topology, column: int, slot: int = 0) -> np.ndarray:
+        """Return the scores of all genes. Exact ones are never negative, so a sign is noise."""
+        return np.abs(self.at(topology, column, np.s_[:-1], slot), dtype=np.float64)
+
 
 class Solver:
     """A system laid out for the kernels, to be solved for any seeds.
@@ -39,13 +42,16 @@ class Solver:
     def __init__(self, system: System, problem: np.ndarray | None = None) -> None:
         self.system, self.layout = system, Layout(system)
         topology, tiles = system.topology, self.layout.tiles
-        self.dtype = topology.edges.weights.dtype
+        self.dtype = topology.dtype
         self.problem = np.zeros(len(system.group), np.intp) if problem is None else problem
         self.n_problems = int(self.problem.max()) + 1
-        self.diagonal = self.layout.spread(system.diagonal, 1, self.dtype)
-        self.links = self.layout.spread(system.links, 0, self.dtype)
+        diagonal = self.layout.spread(system.diagonal, 1, self.dtype)
+        links = self.layout.spread(system.links, 0, self.dtype)
+        self.operator = kernels.Operator(
+            tiles, topology, diagonal, links, self.dtype.type(system.c)
+        )
         self.coupling = pad_rows(system.coupling, self.dtype)
-        self.lane_problem = np.append(self.problem, self.n_problems)[tiles.columns]
+        self.lane_problem = np.append(self.problem, self.n_problems)[tiles.columns.ravel()]
         self.center_sizes = np.maximum(topology.sizes[system.stars[system.group, 0]], 1)
 
         # A narrow tile costs almost half as much as a full one.
@@ -62,7 +68,7 @@ class Solver:
     def solve(
         self,
         seeds: Seeds,
-        tol: float,
+        tol: float | np.ndarray,
         max_iter: int,
         *,
         n_jobs: int | None = None,
@@ -74,81 +80,75 @@ class Solver:
 
         Ranks turn on scores that are many orders of magnitude below the largest. So in each
         ``watched`` column (by default all), residual over score must average at most ``tol``
-        across the center's genes. ``start``, the ``x`` of a solution with all slots, is updated.
+        across the center's genes. ``start`` is the ``x`` of a solution with all slots.
         """
         layout, system = self.layout, self.system
         all_slots = all_slots or start is not None
         x_size = layout.size if all_slots else layout.center_size
         require_memory(
-            (3 * layout.size + x_size) * self.dtype.itemsize,
+            (3 * layout.size + layout.center_size + x_size) * self.dtype.itemsize,
             f"Solving for {layout.size:,} scores",
             "Use fewer diseases or auxiliary networks, or a lower n_jobs in cross-validation.",
         )
-        r, p, q = (aligned_zeros(layout.size, self.dtype) for _ in range(3))
-        x = aligned_zeros(x_size, self.dtype) if start is None else start
-        nothing = np.zeros(self.n_problems)
+        sizes = x_size, layout.size, layout.size, layout.size, layout.center_size
+        vectors = kernels.Vectors(*(aligned_zeros(size, self.dtype) for size in sizes))
+        entry, slot = np.nonzero(seeds.values)
+        column = seeds.column[entry]
+        places = layout.locate(system.topology, column, slot, seeds.gene[entry])
+        values = seeds.values[entry, slot] / system.diagonal[column, slot]
+        size = np.bincount(
+            self.problem[column], values * seeds.values[entry, slot], self.n_problems
+        )
+        floor = size * np.finfo(self.dtype).tiny ** 0.8
+        column_tol = np.broadcast_to(tol, size.shape)[self.problem]
+        if watched is not None:
+            column_tol = np.where(watched, column_tol, np.inf)
+        active, underflowed = size > 0, np.zeros(self.n_problems, bool)
+        step, previous, n_iter = np.ones(self.n_problems), np.zeros(self.n_problems), 0
         with thread_map(n_jobs if len(self.tile_chunks) > 1 else 1) as each:
-            step = nothing
-            if start is not None:  # a whole step from zero along the start
-                p[:], x[:], step = start, 0, nothing + 1
-                self._multiply(each, step, r, p, q)
-            entry, slot = np.nonzero(seeds.values)
-            column, values = seeds.column[entry], seeds.values[entry, slot]
-            places = layout.locate(system.topology, column, slot, seeds.gene[entry])
-            np.add.at(r, places, values.astype(self.dtype))
-            shares = values * r[places] / system.diagonal[column, slot]
-            first = np.bincount(self.problem[column], shares, self.n_problems)
-            floor = first * np.finfo(self.dtype).tiny ** 0.8
-
-            previous, active, n_iter = nothing, first > 0, 0
-            underflowed = np.zeros_like(active)
+            # One whole step from zero to the start, if there is one, also turns the seeds into r.
+            if start is not None:
+                vectors.p[:] = start
+                self._sweep(each, vectors, kernels.BACK_FROM_P, step, active)
+                self._couple(each, vectors)
+            np.subtract.at(vectors.s, places, values.astype(self.dtype))
             while True:
-                energy, error = self._step(each, step, x, r, p, q)
-                rough = error > tol if watched is None else (error > tol) & watched
-                unsettled = np.bincount(self.problem, rough, self.n_problems) > 0
-                active &= unsettled | (energy > tol**2 * first)
+                energy, error = self._sweep(each, vectors, kernels.FORWARD, step, active)
+                rough = np.bincount(self.problem, error > column_tol) > 0
+                active &= rough | (energy > tol**2 * size)
                 underflowed |= active & (energy <= floor)
                 active &= ~underflowed
                 if n_iter == max_iter or not active.any():
-                    return Solution(layout, x, n_iter, ~active, underflowed)
-                curvature = self._multiply(each, _ratio(energy, previous, active), r, p, q)
+                    return Solution(layout, vectors.x, n_iter, ~active, underflowed)
+                momentum = _ratio(energy, previous, active)
+                curvature = self._sweep(each, vectors, kernels.BACK, momentum, active)[0]
+                curvature -= self._couple(each, vectors)
                 step, previous, n_iter = _ratio(energy, curvature, active), energy, n_iter + 1
 
-    def _step(
-        self, each: Callable[..., Any], step: np.ndarray, *vectors: np.ndarray
+    def _sweep(
+        self, each: Map, vectors: kernels.Vectors, mode: int, factor: np.ndarray, active: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        tiles = self.layout.tiles
-        energy, error = np.zeros((2, *tiles.columns.shape), self.dtype)
-        arguments = tiles, self.diagonal, self._to_lanes(step), *vectors, energy, error
-        each(lambda todo: kernels.take_step(todo, *arguments), self.tile_chunks)
-        by_column = np.bincount(tiles.columns.ravel(), error.ravel())[: len(self.problem)]
-        return self._from_lanes(energy), by_column / self.center_sizes
+        """Return the kernel's first sum by problem, and its second as a mean by column."""
+        columns = self.layout.tiles.columns.ravel()
+        by_lane = np.append(factor, 0).astype(self.dtype)[self.lane_problem]
+        sums = np.zeros((2, len(columns)), self.dtype)
+        arguments = self.operator, vectors, mode, by_lane, sums
+        busy = np.append(active, False)[self.lane_problem].reshape(-1, LANES).any(axis=1)
+        each(lambda todo: kernels.sweep(todo[busy[todo]], *arguments), self.tile_chunks)
+        return (
+            np.bincount(self.lane_problem, sums[0])[: self.n_problems],
+            np.bincount(columns, sums[1])[: len(self.problem)] / self.center_sizes,
+        )
 
-    def _multiply(
-        self, each: Callable[..., Any], momentum: np.ndarray, *vectors: np.ndarray
-    ) -> np.ndarray:
-        tiles, topology, n_columns = self.layout.tiles, self.system.topology, len(self.problem)
-        within = np.zeros(tiles.columns.shape, self.dtype)
-        star = tiles, topology, self.diagonal, self.links, self.dtype.type(self.system.c)
-        arguments = *star, self._to_lanes(momentum), *vectors, within
-        each(lambda todo: kernels.multiply_stars(todo, *arguments), self.tile_chunks)
+    def _couple(self, each: Map, vectors: kernels.Vectors) -> Any:
+        arguments = self.layout.tiles, self.system.topology.row_of, self.coupling
 
         def couple(genes: np.ndarray) -> np.ndarray:
-            scratch = aligned_zeros(3 * (n_columns + 1) * LANES, self.dtype).reshape(3, -1)
-            kernels.multiply_coupling(
-                genes, tiles, topology.row_of, self.coupling, scratch, *vectors[1:], scratch[2]
-            )
+            scratch = aligned_zeros(3 * (len(self.problem) + 1) * LANES, self.dtype).reshape(3, -1)
+            kernels.couple(genes, *arguments, vectors.p, vectors.pull, scratch)
             return np.bincount(self.problem.repeat(LANES), scratch[2, :-LANES], self.n_problems)
 
-        return self._from_lanes(within) - sum(each(couple, self.gene_chunks))
-
-    def _to_lanes(self, by_problem: np.ndarray) -> np.ndarray:
-        padded = np.zeros(self.n_problems + 1, self.dtype)
-        padded[:-1] = by_problem
-        return padded[self.lane_problem]
-
-    def _from_lanes(self, by_lane: np.ndarray) -> np.ndarray:
-        return np.bincount(self.lane_problem.ravel(), by_lane.ravel())[: self.n_problems]
+        return sum(each(couple, self.gene_chunks))
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray, active: np.ndarray) -> np.ndarray:

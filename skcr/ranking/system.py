@@ -5,6 +5,7 @@ of its *star*: the center in slot 0, then the auxiliary networks. Columns with e
 *group*, and lie side by side in *tiles*, so that one pass over the edges serves a whole tile.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,10 +28,18 @@ class System(NamedTuple):
     coupling: sparse.csr_array  # (columns, columns) between equal genes of two centers
     c: float
 
-    def cost(self, group: np.ndarray | None = None) -> int:
-        """Return the work of one iteration on columns in these groups, by default on all."""
+    def cost(self) -> float:
+        """Return the work of one iteration, counted in edges."""
         per_group = np.append(self.topology.costs(), 0)[self.stars].sum(axis=1)
-        return int(per_group[self.group if group is None else group].sum())
+        coupling = 0.6 * self.coupling.nnz * len(self.topology.center_genes)
+        return per_group[self.group].sum() + coupling
+
+    def n_unknowns(self) -> int:
+        return int(np.append(self.topology.sizes, 0)[self.stars[self.group]].sum())
+
+    def holds(self, column: np.ndarray, gene: np.ndarray) -> np.ndarray:
+        """Return, for each column and gene, which of the column's slots have the gene."""
+        return self.topology.holds(self.stars[self.group[column]], gene[:, None])
 
 
 class Seeds(NamedTuple):
@@ -47,17 +56,35 @@ class Seeds(NamedTuple):
         return Seeds(shares.indices, self.gene[entry], self.values[entry] * shares.data[:, None])
 
 
-class Tiles(NamedTuple):
-    """Each slot of a tile is a block of (rows + 1) x width numbers. The last row stays zero.
+def stack(problems: Sequence[tuple[System, Seeds]]) -> tuple[System, Seeds, np.ndarray]:
+    """Join independent problems on the same stars. Also return the problem of each column."""
+    systems, seeds = zip(*problems, strict=True)
+    sizes = [len(system.group) for system in systems]
+    first = np.cumsum([0, *sizes])
+    couplings = [system.coupling for system in systems]
+    coupling = (
+        np.concatenate([part.data for part in couplings]),
+        np.concatenate([part.indices + at for part, at in zip(couplings, first, strict=False)]),
+        np.cumsum(np.concatenate([[0], *(np.diff(part.indptr) for part in couplings)])),
+    )
+    joined = systems[0]._replace(
+        group=np.concatenate([system.group for system in systems]),
+        diagonal=np.vstack([system.diagonal for system in systems]),
+        links=np.vstack([system.links for system in systems]),
+        coupling=sparse.csr_array(coupling, shape=(first[-1], first[-1])),
+    )
+    moved = [part._replace(column=part.column + at) for part, at in zip(seeds, first, strict=False)]
+    all_seeds = Seeds(*map(np.concatenate, zip(*moved, strict=True)))
+    return joined, all_seeds, np.repeat(np.arange(len(sizes)), sizes)
 
-    A narrow tile repeats its columns to fill ``LANES``, so that a vector update can ignore widths.
-    """
+
+class Tiles(NamedTuple):
+    """Each slot of a tile is a block of (rows + 1) x width numbers. The last row stays zero."""
 
     width: np.ndarray  # (tiles,)
     columns: np.ndarray  # (tiles, LANES); spare lanes hold the number of columns
     graphs: np.ndarray  # (tiles, slots)
     start: np.ndarray  # (tiles, slots); all centers come first
-    stop: np.ndarray  # (tiles, slots)
 
 
 class Layout:
@@ -76,12 +103,11 @@ class Layout:
         width = _WIDTH_FOR[np.bincount(self.tile)]
         columns = np.full((len(width), LANES), len(group))
         columns[self.tile, self.lane] = np.arange(len(group))
-        columns = np.take_along_axis(columns, np.arange(LANES) % width[:, None], axis=1)
         graphs = np.repeat(system.stars, tiles_in, axis=0)
         rows = np.append(system.topology.sizes + 1, 0)[graphs]
-        length = -(-rows * width[:, None] // LANES) * LANES
+        length = -(-rows * width[:, None] // LANES) * LANES  # whole cache lines
         stop = np.cumsum(length.T).reshape(length.T.shape).T.copy()
-        self.tiles = Tiles(width, columns, graphs, stop - length, stop)
+        self.tiles = Tiles(width, columns, graphs, stop - length)
         self.size, self.center_size = int(stop[-1, -1]), int(stop[-1, 0])
 
     def locate(self, topology: Topology, column: Any, slot: Any, gene: Any) -> np.ndarray:

@@ -21,7 +21,8 @@ class Rows(NamedTuple):
 class Topology(NamedTuple):
     """All graphs, one below the other. Each numbers its own rows from 0."""
 
-    edges: Rows
+    earlier: Rows  # each row's edges to the rows before it
+    later: Rows
     first_row: np.ndarray  # (graphs + 1,)
     gene_of: np.ndarray  # (rows,)
     row_of: np.ndarray  # (graphs, genes + 1); a gene that a graph lacks gets the row after its last
@@ -30,6 +31,10 @@ class Topology(NamedTuple):
     @property
     def n_genes(self) -> int:
         return self.row_of.shape[1] - 1
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.later.weights.dtype
 
     @property
     def sizes(self) -> np.ndarray:
@@ -41,7 +46,8 @@ class Topology(NamedTuple):
 
     def costs(self) -> np.ndarray:
         """Return the work of one iteration on one column of each graph, counted in edges."""
-        return np.diff(self.edges.indptr[self.first_row].astype(np.int64)) + 16 * self.sizes
+        edges = self.earlier.indptr[self.first_row] + self.later.indptr[self.first_row]
+        return np.diff(edges.astype(np.int64)) + 16 * self.sizes
 
 
 def normalize(matrix: sparse.csr_array) -> sparse.csr_array:
@@ -73,34 +79,42 @@ def build_topology(
 ) -> Topology:
     """Pack graphs, each given as its genes and its normalised matrix.
 
-    Rows are sorted by length, which keeps hubs in cache and makes the loops predictable. Centers
-    share one order, so that the product over diseases streams through all of them together.
+    All graphs list their genes in one order, so that links and coupling stream through memory.
+    Hubs come together, at the end, where they stay in cache.
     """
-    pooled = np.zeros(n_genes)
-    present = np.zeros(n_genes)
-    for genes, matrix in (graphs[center] for center in centers):
-        pooled[genes] += np.diff(matrix.indptr)
-        present[genes] += 1
-    mean_degree = pooled / np.maximum(present, 1)
-    center_genes = np.argsort(-mean_degree, kind="stable")
-    center_genes = center_genes[present[center_genes] > 0]
+    degree, holders = np.zeros((2, n_genes))
+    in_center = np.zeros(n_genes, bool)
+    for number, (genes, matrix) in enumerate(graphs):
+        degree[genes] += np.diff(matrix.indptr)
+        holders[genes] += 1
+        in_center[genes] |= number in centers
+    degree /= np.maximum(holders, 1)
+    by_degree = np.argsort(degree, kind="stable")
+    center_genes = by_degree[in_center[by_degree]]
     center_genes = np.pad(center_genes, (0, -len(center_genes) % LANES), constant_values=n_genes)
 
     row_of = np.empty((len(graphs), n_genes + 1), np.int32)
-    parts, gene_of = [], []
+    gene_of, earlier, later = [], [], []
     for number, (genes, matrix) in enumerate(graphs):
-        degree = mean_degree[genes] if number in centers else np.diff(matrix.indptr)
-        order = np.argsort(-degree, kind="stable")
+        order = np.argsort(degree[genes], kind="stable")
         gene_of.append(genes[order])
         row_of[number] = len(genes)
         row_of[number, genes[order]] = np.arange(len(genes))
-        rows = pad_rows(matrix[order], dtype)
-        parts.append(rows._replace(indices=row_of[number, genes].view(np.uint32)[rows.indices]))
+        entries, place = matrix.tocoo(), row_of[number, genes]
+        a, b = place[entries.row], place[entries.col]
+        upper = np.flatnonzero(a < b)
+        triangle = sparse.csr_array((entries.data[upper], (a[upper], b[upper])), matrix.shape)
+        earlier.append(pad_rows(triangle.T.tocsr(), dtype))
+        later.append(pad_rows(triangle, dtype))
+    first_row = np.cumsum([0, *map(len, gene_of)])
+    all_genes = np.concatenate(gene_of, dtype=np.int32)
+    return Topology(_stack(earlier), _stack(later), first_row, all_genes, row_of, center_genes)
+
+
+def _stack(parts: Sequence[Rows]) -> Rows:
     lengths = np.concatenate([np.zeros(1, np.uint64), *(np.diff(part.indptr) for part in parts)])
-    edges = Rows(
+    return Rows(
         np.cumsum(lengths),
         np.concatenate([part.indices for part in parts]),
         np.concatenate([part.weights for part in parts]),
     )
-    first_row = np.cumsum([0, *map(len, gene_of)])
-    return Topology(edges, first_row, np.concatenate(gene_of, dtype=np.int32), row_of, center_genes)

@@ -1,0 +1,6 @@
+"""Splitters, held-out ranks and comparisons for disease-gene rankers."""
+
+from skcr.ranking.evaluation import held_out_ranks
+from skcr.ranking.splitters import GeneKFold, LeaveOneDiseaseOut, LeaveOneGeneOut
+
+__all__ = ["GeneKFold", "LeaveOneDiseaseOut", "LeaveOneGeneOut", "held_out_ranks"]

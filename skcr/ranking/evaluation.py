@@ -1,0 +1,197 @@
+"""Held-out ranks for every known pair, with folds solved in batches."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
+
+from skcr._parallel import run_tasks, serial_blas
+from skcr.ranking.base import BaseRanker, final_ranker, rank_table
+from skcr.ranking.folds import Fold, Pairs, Placing, place_fold
+from skcr.ranking.models import Model
+from skcr.ranking.pairs import Named, candidate_pool, listed_genes, read_pairs, unmatched
+from skcr.ranking.splitters import GeneKFold, LeaveOneGeneOut
+
+_PAIRS_PER_TASK = 16
+
+
+class Split(NamedTuple):
+    """A fold. It lists the rows that are hidden, which are far fewer than those that are not."""
+
+    hidden: np.ndarray
+    test: np.ndarray
+
+    def train(self, n_rows: int) -> np.ndarray:
+        return np.delete(np.arange(n_rows), self.hidden)
+
+
+def make_splits(cv: Any, pairs: Any, n_rows: int) -> list[Split]:
+    """Draw the folds once. A number means that many folds of genes."""
+    if isinstance(cv, int | np.integer):
+        cv = GeneKFold(int(cv))
+    if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
+        raise ValueError(f"cv must be a splitter, a number or (train, test) rows, not {cv!r}.")
+    rows = np.arange(n_rows)
+    return [
+        Split(np.delete(rows, train), rows[test])
+        for train, test in (cv.split(pairs) if hasattr(cv, "split") else cv)
+    ]
+
+
+@dataclass
+class Batched:
+    """Places folds straight from a model, with no estimator per fold."""
+
+    model: Model
+    pairs: Pairs
+    choice: np.ndarray | str
+
+    def place(self, splits: Sequence[Split]) -> list[list[Placing]]:
+        model, folds = self.model, []
+        for split in splits:
+            train = self.pairs.take(split.train(len(self.pairs.gene))).distinct()
+            test = self.pairs.take(split.test)
+            pool = candidate_pool(self.choice, len(model.network._genes), train, test)
+            folds.append(Fold(train, test, pool))
+        placings, known, full = [], None, None
+        for fold, found in zip(folds, model.shortcuts(folds), strict=True):
+            # Folds that hide the same gene are neighbours, and share their solve.
+            if found is None and not (known and all(map(np.array_equal, known, fold.train))):
+                known, full = fold.train, model.scores(fold.train).of
+            placings.append(
+                place_fold(fold, full if found is None else found.__getitem__, model.blur)
+            )
+        return placings
+
+    def __sizeof__(self) -> int:
+        return self.model.network.__sizeof__()
+
+
+@dataclass
+class _Refitted:
+    """Places folds by fitting a pipeline, a search or a self-tuning ranker in each."""
+
+    estimator: Any
+    pairs: Any
+    n_rows: int
+    candidates: Any
+
+    def place(self, splits: Sequence[Split]) -> list[list[Placing]]:
+        placings = []
+        for split in splits:
+            fitted = clone(self.estimator).fit(_safe_indexing(self.pairs, split.train(self.n_rows)))
+            ranker, test = final_ranker(fitted, _safe_indexing(self.pairs, split.test))
+            placings.append(ranker._place(ranker._read(test), self.candidates))
+        return placings
+
+    def __sizeof__(self) -> int:
+        return 1_000_000  # it holds a network somewhere; see the network's
+
+
+def place_splits(
+    job: Batched | _Refitted, splits: Sequence[Split], n_jobs: int | None, progress: bool
+) -> list[list[Placing]]:
+    """Place the test pairs of every split, in tasks that do not depend on ``n_jobs``."""
+    order, per_task = np.arange(len(splits)), 1
+    if isinstance(job, Batched):
+        first = job.pairs.take([split.test[0] for split in splits])
+        # Folds of one disease share a basis, and those of one tissue fill the same tiles.
+        keys = first.disease, job.model.stars().group[first.disease]
+        order = np.lexsort(keys if job.model.reduces() else (first.gene,))
+        per_task = max(1, _PAIRS_PER_TASK * len(splits) // sum(len(s.test) for s in splits))
+    tasks = [
+        (job, [splits[number] for number in order[start : start + per_task]])
+        for start in range(0, len(splits), per_task)
+    ]
+    with serial_blas:
+        results = run_tasks(type(job).place, tasks, n_jobs=n_jobs, label="folds", progress=progress)
+    by_number = dict(zip(order, (placings for task in results for placings in task), strict=True))
+    return [by_number[number] for number in range(len(splits))]
+
+
+def held_out_ranks(
+    ranker: Any,
+    pairs: Any,
+    *,
+    cv: Any = None,
+    candidates: Any = None,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Rank each known gene while it is hidden.
+
+    Parameters
+    ----------
+    ranker : ranker
+        Or a ``Pipeline`` or ``GridSearchCV`` that ends in one. It is not changed. Whatever it
+        learns or tunes, it does again in each fold.
+    pairs : DataFrame or array-like of shape (n_pairs, 2)
+    cv : splitter, int or list of (train, test) rows, optional
+        By default `LeaveOneGeneOut`; a number means `GeneKFold`. It must test each pair once.
+    candidates : "all", "novel" or list of genes, optional
+        The held-out gene's rivals, by default the ranker's own candidates. The held-out gene
+        always takes part, and the disease's other known genes never do.
+    n_jobs : int, optional
+        Folds run through joblib, in threads unless a backend is set. By default, the ranker's.
+    progress : bool, default=True
+        Show a bar once the run has lasted two seconds.
+
+    Returns
+    -------
+    DataFrame
+        A row per pair, in input order: ``disease``, ``gene``, ``score``, ``rank`` (1 + the
+        candidates strictly above), ``n_ties`` and ``n_candidates``. A pair whose disease or gene
+        the network lacks is not a candidate, and has the rank ``n_candidates + 1``.
+
+    Examples
+    --------
+    >>> from skcr import CRstarRanker
+    >>> from skcr.datasets import make_disease_genes
+    >>> from skcr.metrics import summarize_ranks
+    >>> from skcr.model_selection import held_out_ranks
+    >>> data = make_disease_genes(random_state=0)
+    >>> ranks = held_out_ranks(CRstarRanker(data.network), data.pairs)
+    >>> bool(summarize_ranks(ranks)["auc100"] > 0.3)
+    True
+    """
+    named = read_pairs(pairs).weighted(None)
+    n_rows = len(named.gene)
+    splits = make_splits(LeaveOneGeneOut() if cv is None else cv, pairs, n_rows)
+    splits = [split for split in splits if len(split.test)]
+    tested = np.concatenate([np.zeros(0, int), *(split.test for split in splits)])
+    if not np.array_equal(np.sort(tested), np.arange(n_rows)):
+        raise ValueError("cv must test each pair exactly once. Use LeaveOneGeneOut or GeneKFold.")
+    _check_hidden(named, splits)
+    job: Batched | _Refitted = _Refitted(ranker, pairs, n_rows, candidates)
+    if isinstance(ranker, BaseRanker) and not hasattr(ranker, "cv"):
+        model = ranker._checked_model()
+        located = named.located(model.network)
+        unmatched(named, located, model.stars())
+        choice = listed_genes(
+            ranker.candidates if candidates is None else candidates, model.network
+        )
+        job = Batched(model, located, choice)
+    n_jobs = getattr(ranker, "n_jobs", None) if n_jobs is None else n_jobs
+    placings = [placing for fold in place_splits(job, splits, n_jobs, progress) for placing in fold]
+    return rank_table(named, [placings[at] for at in np.argsort(tested)])
+
+
+def _check_hidden(named: Named, splits: Sequence[Split]) -> None:
+    """Warn of a splitter, such as ``KFold``, that leaves a tested gene among the seeds."""
+    gene, _ = pd.factorize(named.gene)
+    counts, leaked = np.bincount(gene), 0
+    for hidden, test in splits:
+        leaked += np.count_nonzero(
+            (np.bincount(gene[hidden], minlength=len(counts)) < counts)[gene[test]]
+        )
+    if leaked:
+        warnings.warn(
+            f"For {leaked:,} of {len(gene):,} pairs, cv leaves the held-out gene among the seeds, "
+            "which flatters the ranker. LeaveOneGeneOut and GeneKFold hide it everywhere.",
+            stacklevel=3,
+        )
