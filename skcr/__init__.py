@@ -9,6 +9,8 @@ __getattr__, __dir__, __all__ = lazy_names(
     {
         "NetworkOfNetworks": "skcr.ranking.network",
         "CRstarRanker": "skcr.ranking.crstar",
+        "CRstarRankerCV": "skcr.ranking.tuning",
+        "WCRstarRanker": "skcr.ranking.wcrstar",
         "BoostedTensorRegressor": "skcr.tensor.regressor",
         "BoostedTensorClassifier": "skcr.tensor.classifier",
         "surf_path": "skcr.tensor.path",

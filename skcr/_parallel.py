@@ -11,7 +11,6 @@ from numbers import Integral
 from typing import Any
 
 import joblib
-from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
@@ -82,13 +81,19 @@ def run_tasks(
 ) -> list[Any]:
     """Call ``function(*task)`` for each task through joblib, so that any backend can serve.
 
-    Dask sends a large argument once when it is the same object in every task. With ``progress``, a
-    bar appears on standard error once the run has lasted two seconds.
+    Dask sends a large argument once when it is the same object in every task.
     """
+    from sklearn.utils.parallel import Parallel, delayed  # reading a file does not need it
+
     parallel = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")
     results = parallel(delayed(function)(*task) for task in tasks)
-    if progress:
-        from tqdm import tqdm
+    return list(with_progress(results, len(tasks), label, progress))
 
-        results = tqdm(results, desc=label, total=len(tasks), delay=2, leave=False)
-    return list(results)
+
+def with_progress(items: Iterable[Any], total: int, label: str, progress: bool) -> Iterable[Any]:
+    """Count the items in a bar on standard error, which appears once two seconds have passed."""
+    if not progress or joblib.parallel.get_active_backend()[0].nesting_level:
+        return items  # the bar of the outer run is enough
+    from tqdm import tqdm
+
+    return tqdm(items, desc=label, total=total, delay=2, leave=False)

@@ -62,14 +62,15 @@ class BaseRanker(BaseEstimator):
         sample_weight : array-like of shape (n_pairs,), optional
             Seed weights. They matter relative to the same disease's other seeds.
         """
-        return self._fit(self._checked_model(), self._read_known(X, y, sample_weight))
+        return self._fit(self._checked_model(), self._read_known(X, y, sample_weight)[0])
 
-    def _read_known(self, X: Any, y: Any, sample_weight: Any) -> Named:
+    def _read_known(self, X: Any, y: Any, sample_weight: Any) -> tuple[Named, np.ndarray]:
         named = self._read(X, fitting=True).weighted(sample_weight)
-        named = named.take(known_rows(y, len(named.gene)))
+        is_known = known_rows(y, len(named.gene))
+        named = named.take(is_known)
         if not named.weight.any():
             raise ValueError("No row is a seed. Mark known pairs of positive weight with y = 1.")
-        return named
+        return named, is_known
 
     def _fit(self, model: Model, named: Named) -> Self:
         self._choice = listed_genes(self.candidates, model.network)

@@ -133,7 +133,6 @@ class CRstarRanker(PropagatingRanker):
 def star_settings(ranker: Any) -> dict[str, Any]:
     """Check the parameters that CRstar and WCRstar share."""
     check_number("beta", ranker.beta, 0, MAX_STRENGTH, ends="[]")
-    check_number("c", ranker.c, 0, 1)
     check_choice("auxiliary_genes", ranker.auxiliary_genes, (False, True))
     view = "widened" if ranker.auxiliary_genes else "stars"
-    return {"view": view, "beta": ranker.beta, "c": ranker.c, **ranker._solver_settings()}
+    return {"view": view, "beta": ranker.beta, **ranker._solver_settings()}

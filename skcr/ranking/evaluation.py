@@ -30,17 +30,28 @@ class Split(NamedTuple):
         return np.delete(np.arange(n_rows), self.hidden)
 
 
-def make_splits(cv: Any, pairs: Any, n_rows: int) -> list[Split]:
-    """Draw the folds once. A number means that many folds of genes."""
-    if isinstance(cv, int | np.integer):
-        cv = GeneKFold(int(cv))
+def make_splits(cv: Any, named: Named, is_known: np.ndarray | None = None) -> list[Split]:
+    """Draw the folds once. Given rows count from the start of X, of which ``is_known`` were kept."""
+    cv = LeaveOneGeneOut() if cv is None else cv
+    cv = GeneKFold(int(cv)) if isinstance(cv, int | np.integer) else cv
     if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
         raise ValueError(f"cv must be a splitter, a number or (train, test) rows, not {cv!r}.")
-    rows = np.arange(n_rows)
-    return [
-        Split(np.delete(rows, train), rows[test])
-        for train, test in (cv.split(pairs) if hasattr(cv, "split") else cv)
-    ]
+    if hasattr(cv, "split") or is_known is None:
+        is_known = np.ones(len(named.gene), bool)
+    if hasattr(cv, "split"):
+        cv = cv.split(pd.DataFrame({"disease": named.disease, "gene": named.gene}))
+    place, splits = np.cumsum(is_known) - 1, []
+    for train, test in cv:
+        hidden = is_known.copy()
+        hidden[train] = False
+        if len(tested := place[test][is_known[test]]):
+            splits.append(Split(place[hidden], tested))
+    if not splits:
+        raise ValueError(
+            "cv has no fold that tests a known pair. Use GeneKFold or LeaveOneGeneOut."
+        )
+    _check_hidden(named, splits)
+    return splits
 
 
 @dataclass
@@ -161,12 +172,10 @@ def held_out_ranks(
     """
     named = read_pairs(pairs).weighted(None)
     n_rows = len(named.gene)
-    splits = make_splits(LeaveOneGeneOut() if cv is None else cv, pairs, n_rows)
-    splits = [split for split in splits if len(split.test)]
-    tested = np.concatenate([np.zeros(0, int), *(split.test for split in splits)])
+    splits = make_splits(cv, named)
+    tested = np.concatenate([split.test for split in splits])
     if not np.array_equal(np.sort(tested), np.arange(n_rows)):
         raise ValueError("cv must test each pair exactly once. Use LeaveOneGeneOut or GeneKFold.")
-    _check_hidden(named, splits)
     job: Batched | _Refitted = _Refitted(ranker, pairs, n_rows, candidates)
     if isinstance(ranker, BaseRanker) and not hasattr(ranker, "cv"):
         model = ranker._checked_model()
@@ -191,7 +200,7 @@ def _check_hidden(named: Named, splits: Sequence[Split]) -> None:
         )
     if leaked:
         warnings.warn(
-            f"For {leaked:,} of {len(gene):,} pairs, cv leaves the held-out gene among the seeds, "
+            f"For {leaked:,} pairs, cv leaves the held-out gene among the seeds, "
             "which flatters the ranker. LeaveOneGeneOut and GeneKFold hide it everywhere.",
-            stacklevel=3,
+            stacklevel=4,
         )

@@ -108,7 +108,8 @@ def _sweep(
         else:
             for back in range(last - first):
                 row, at = np.uint64(last - 1 - back), start + (last - first - 1 - back) * width
-                inflow = damping * _row_sum(zero, indptr, indices, weights, row, p, start)
+                edges = np.uint64(first + back)
+                inflow = damping * _row_sum(zero, indptr, indices, weights, edges, p, start)
                 if slot > 0:
                     twin = center_start + center_row[np.uint32(gene_of[row])] * width
                     inflow = inflow + link * inverse * load(zero, p, twin)

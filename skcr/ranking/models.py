@@ -17,7 +17,7 @@ from skcr.ranking.stars import Stars
 from skcr.ranking.system import Seeds, System
 
 # Past these, the rounding of float32 would show in the scores.
-_FLOAT32_TOL = 1e-6
+TIGHT_TOL = 1e-6
 _FLOAT32_CONDITION = 500
 # Below this work per iteration, a full solve takes no longer than reducing the system.
 _SMALL_SYSTEM = 1e7
@@ -117,9 +117,7 @@ class Propagation(Model):
     @property
     def dtype(self) -> Any:
         condition = 2 * (1 + np.max(self.weights, initial=0) + 2 * self.beta) / (1 - self.c)
-        return (
-            np.float64 if self.tol < _FLOAT32_TOL or condition > _FLOAT32_CONDITION else np.float32
-        )
+        return np.float64 if self.tol < TIGHT_TOL or condition > _FLOAT32_CONDITION else np.float32
 
     def system(self, dtype: Any = None, weights: Any = None) -> System:
         stars, weights = (
@@ -179,4 +177,4 @@ class Propagation(Model):
         return settled_scores(system, seeded, self.blur, self.max_iter, self.n_jobs)
 
     def reduces(self) -> bool:
-        return self.reduce and self.tol >= _FLOAT32_TOL and self.system().cost() > _SMALL_SYSTEM
+        return self.reduce and self.tol >= TIGHT_TOL and self.system().cost() > _SMALL_SYSTEM

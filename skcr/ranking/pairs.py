@@ -118,7 +118,7 @@ def positions(index: pd.Index, labels: np.ndarray) -> np.ndarray:
     return index.get_indexer(pd.Index(labels, dtype=object, copy=False))
 
 
-def unmatched(named: Named, pairs: Pairs, stars: Stars) -> pd.DataFrame:
+def unmatched(named: Named, pairs: Pairs, stars: Stars, warn: bool = True) -> pd.DataFrame:
     """Return the pairs that cannot be seeds, with reasons. Warn of them, or fail if all are."""
     held = stars.topology.holds(stars.graphs[stars.group[pairs.disease]], pairs.gene[:, None])
     reasons = {
@@ -143,6 +143,8 @@ def unmatched(named: Named, pairs: Pairs, stars: Stars) -> pd.DataFrame:
             f"None of the {len(rows):,} pairs is in the network. {report}. Use the network's "
             "identifiers, with the disease first."
         )
+    if not warn:
+        return table
     warnings.warn(
         f"{len(rows):,} of {len(named.gene):,} pairs are not in the network: they are not seeds, "
         f"and count as misses when held out. {report}. A fitted ranker lists them all in "

@@ -22,10 +22,11 @@ class PropagatingRanker(BaseRanker):
     _model: Propagation
 
     def _solver_settings(self) -> dict[str, Any]:
+        check_number("c", self.c, 0, 1)
         check_number("tol", self.tol, 1e-15, 1)
         check_number("max_iter", self.max_iter, 1, integer=True)
         thread_count(self.n_jobs)
-        return {name: getattr(self, name) for name in ("network", "tol", "max_iter", "n_jobs")}
+        return {name: getattr(self, name) for name in ("network", "c", "tol", "max_iter", "n_jobs")}
 
     def explain(self, disease: Any, gene: Any) -> pd.DataFrame:
         """Split a gene's score over the seeds that it comes from.

@@ -105,12 +105,11 @@ def _probe(system: System, disease: int) -> np.ndarray:
     echo = (links**2 / (diagonal - c * modes[:, None])).sum(axis=1)  # of the auxiliary networks
     weights = (c * modes + echo * (modes > 0)) * present[:, ::2] * present[:, 1::2]
 
-    def pairs(end: int) -> Rows:
-        lengths = np.tile(np.roll([UNROLL, 0], end), weights.size)
-        partners = np.tile(np.arange(1 - end, _PROBES, 2, dtype=np.uint32), n_groups)
+    def edges(partners: np.ndarray, weights: np.ndarray) -> Rows:
+        """Give every second row one edge."""
         return Rows(
-            np.append(0, np.cumsum(lengths)).astype(np.uint64),
-            partners.repeat(UNROLL),
+            np.arange(n_groups * _PROBES + 1, dtype=np.uint64) // 2 * UNROLL,
+            np.tile(partners, n_groups).astype(np.uint32).repeat(UNROLL),
             (weights / UNROLL).astype(topology.dtype).repeat(UNROLL),
         )
 
@@ -118,9 +117,9 @@ def _probe(system: System, disease: int) -> np.ndarray:
     row_of = np.full((n_groups, _PROBES + 1), _PROBES, np.int32)
     row_of[:, :-1] = np.where(present, genes, _PROBES)
     first_row = np.arange(n_groups + 1) * _PROBES
-    made_up = Topology(
-        pairs(1), pairs(0), first_row, np.tile(genes, n_groups).astype(np.int32), row_of, genes
-    )
+    both_ways = edges(genes[::2], weights), edges(genes[::-2], weights[:, ::-1])
+    gene_of = np.tile(genes, n_groups).astype(np.int32)
+    made_up = Topology(*both_ways, first_row, gene_of, row_of, genes)
     probe = system._replace(
         topology=made_up,
         stars=np.arange(n_groups)[:, None],

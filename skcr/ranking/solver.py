@@ -74,24 +74,17 @@ class Solver:
         n_jobs: int | None = None,
         watched: np.ndarray | None = None,
         all_slots: bool = False,
-        start: np.ndarray | None = None,
+        resume: "Solver | None" = None,
     ) -> Solution:
         """Iterate until the residual is within ``tol`` of the seeds, and of the scores themselves.
 
         Ranks turn on scores that are many orders of magnitude below the largest. So in each
         ``watched`` column (by default all), residual over score must average at most ``tol``
-        across the center's genes. ``start`` is the ``x`` of a solution with all slots.
+        across the center's genes. ``resume`` is a solver of the same shape that has solved for
+        all slots. This one starts from its solution, and overwrites it.
         """
         layout, system = self.layout, self.system
-        all_slots = all_slots or start is not None
-        x_size = layout.size if all_slots else layout.center_size
-        require_memory(
-            (3 * layout.size + layout.center_size + x_size) * self.dtype.itemsize,
-            f"Solving for {layout.size:,} scores",
-            "Use fewer diseases or auxiliary networks, or a lower n_jobs in cross-validation.",
-        )
-        sizes = x_size, layout.size, layout.size, layout.size, layout.center_size
-        vectors = kernels.Vectors(*(aligned_zeros(size, self.dtype) for size in sizes))
+        vectors = self.vectors = self._allocate(all_slots) if resume is None else resume._recycle()
         entry, slot = np.nonzero(seeds.values)
         column = seeds.column[entry]
         places = layout.locate(system.topology, column, slot, seeds.gene[entry])
@@ -107,8 +100,7 @@ class Solver:
         step, previous, n_iter = np.ones(self.n_problems), np.zeros(self.n_problems), 0
         with thread_map(n_jobs if len(self.tile_chunks) > 1 else 1) as each:
             # One whole step from zero to the start, if there is one, also turns the seeds into r.
-            if start is not None:
-                vectors.p[:] = start
+            if resume is not None:
                 self._sweep(each, vectors, kernels.BACK_FROM_P, step, active)
                 self._couple(each, vectors)
             np.subtract.at(vectors.s, places, values.astype(self.dtype))
@@ -124,6 +116,22 @@ class Solver:
                 curvature = self._sweep(each, vectors, kernels.BACK, momentum, active)[0]
                 curvature -= self._couple(each, vectors)
                 step, previous, n_iter = _ratio(energy, curvature, active), energy, n_iter + 1
+
+    def _allocate(self, all_slots: bool) -> kernels.Vectors:
+        whole, centers = self.layout.size, self.layout.center_size
+        sizes = whole if all_slots else centers, whole, whole, whole, centers
+        require_memory(
+            sum(sizes) * self.dtype.itemsize,
+            f"Solving for {whole:,} scores",
+            "Use fewer diseases or auxiliary networks, or a lower n_jobs in cross-validation.",
+        )
+        return kernels.Vectors(*(aligned_zeros(size, self.dtype) for size in sizes))
+
+    def _recycle(self) -> kernels.Vectors:
+        """Return the vectors, with the solution as the next direction."""
+        x, r, s, p, pull = self.vectors
+        r[:] = p[:] = 0
+        return kernels.Vectors(p, r, s, x, pull)
 
     def _sweep(
         self, each: Map, vectors: kernels.Vectors, mode: int, factor: np.ndarray, active: np.ndarray

@@ -22,7 +22,7 @@ class Topology(NamedTuple):
     """All graphs, one below the other. Each numbers its own rows from 0."""
 
     earlier: Rows  # each row's edges to the rows before it
-    later: Rows
+    later: Rows  # to the rows after it; each graph's last row comes first, as the sweep takes them
     first_row: np.ndarray  # (graphs + 1,)
     gene_of: np.ndarray  # (rows,)
     row_of: np.ndarray  # (graphs, genes + 1); a gene that a graph lacks gets the row after its last
@@ -105,7 +105,7 @@ def build_topology(
         upper = np.flatnonzero(a < b)
         triangle = sparse.csr_array((entries.data[upper], (a[upper], b[upper])), matrix.shape)
         earlier.append(pad_rows(triangle.T.tocsr(), dtype))
-        later.append(pad_rows(triangle, dtype))
+        later.append(pad_rows(triangle[::-1], dtype))
     first_row = np.cumsum([0, *map(len, gene_of)])
     all_genes = np.concatenate(gene_of, dtype=np.int32)
     return Topology(_stack(earlier), _stack(later), first_row, all_genes, row_of, center_genes)
