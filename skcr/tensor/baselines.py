@@ -4,14 +4,16 @@ They all leave the covariates unpenalised, as the tensor estimators do, so that 
 accuracy comes from the use of the tensor.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy import linalg, special, stats
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-_L1_RATIOS = (0.1, 0.9)  # diffuse signals favour the first, and sparse ones the second
+# The l1 and l2 penalties for l1_ratio 0.1 and 0.9, which suit diffuse and sparse signals.
+_MIXTURES = [(1, 9), (1, 1 / 9)]
 _CPM_P_VALUE = 0.01
 _PATIENCE = 5  # smaller penalties to try after the last one that lowered the validation loss
 _BLOCK = 2**20  # values standardised at a time, which bounds the float64 temporaries
@@ -142,27 +144,29 @@ def _principal_components(fold: Fold) -> tuple[np.ndarray, np.ndarray]:
     kept = squares > max(1e-6 * squares[-1], 1e-8 * fold.n_train)  # above float32's noise
     squares, vectors = squares[kept], vectors[:, kept]
     if not wide:
-        return vectors.T @ features, squares
+        return vectors.T.astype(np.float32) @ features, squares
     test = vectors.T @ (train.T @ features[:, fold.n_train :]) / np.sqrt(squares)[:, None]
     return np.hstack([(vectors * np.sqrt(squares)).T, test]), squares
 
 
-def _held_out_error(fold: Fold, axes: np.ndarray, shrink: np.ndarray, y: np.ndarray) -> float:
-    """The exact cross-validated error of the smoother ``axes.T @ diag(shrink) @ axes``."""
-    residual = y - (axes @ y * shrink) @ axes
+def _held_out_errors(
+    fold: Fold, axes: np.ndarray, shrinks: np.ndarray, y: np.ndarray
+) -> np.ndarray:
+    """The exact cross-validated error of each smoother ``axes.T @ diag(shrink) @ axes``."""
+    residuals = y - (axes @ y * shrinks) @ axes
     # A covariate that only the held-out samples have gives 0 / 0, which this turns into 0.
     one = 1 + 1e-6
     if not fold.grouped:
-        return np.sum((residual / (one - shrink @ axes**2)) ** 2)
-    error = 0.0
-    for held in fold.inner:
-        part, own = axes[:, held] * np.sqrt(shrink)[:, None], residual[held]
+        return np.sum((residuals / (one - shrinks @ axes**2)) ** 2, axis=1)
+    errors = np.zeros(len(shrinks))
+    for held, k in product(fold.inner, range(len(shrinks))):
+        part, own = axes[:, held] * np.sqrt(shrinks[k])[:, None], residuals[k, held]
         if len(held) <= len(axes):
             own = np.linalg.solve(one * np.eye(len(held)) - part.T @ part, own)
         else:  # the same by Woodbury's identity, at the smaller size
             own = own + np.linalg.solve(one * np.eye(len(axes)) - part @ part.T, part @ own) @ part
-        error += own @ own
-    return error
+        errors[k] += own @ own
+    return errors
 
 
 def predict_ridge(fold: Fold) -> np.ndarray:
@@ -175,12 +179,14 @@ def predict_ridge(fold: Fold) -> np.ndarray:
     penalties = largest / 2.0 ** np.arange(np.log2(largest / smallest))
     if fold.n_classes:
         rows = np.vstack([fold.basis, scores]).astype(np.float32)
-        return _tuned_path(fold, rows, penalties[3:] / (4 * fold.n_train), l1_ratio=0)[1]
+        strong = int(np.sum(penalties > np.median(squares)))
+        # The log loss curves a quarter as much as the squared loss does.
+        return _tuned_path(fold, rows, penalties / (4 * fold.n_train), [(0, 1)], strong)
     axes = np.vstack([fold.basis / np.sqrt(fold.n_train), scores / np.sqrt(squares)[:, None]])
     train, test = np.ascontiguousarray(axes[:, : fold.n_train]), axes[:, fold.n_train :]
     y = fold.y - fold.y.mean()
-    shrinks = [np.r_[np.ones(fold.n_free), squares / (squares + each)] for each in penalties]
-    best = min(shrinks, key=lambda shrink: _held_out_error(fold, train, shrink, y))
+    shrinks = np.array([np.r_[np.ones(fold.n_free), squares / (squares + p)] for p in penalties])
+    best = shrinks[_held_out_errors(fold, train, shrinks, y).argmin()]
     return fold.y.mean() + (train @ y * best) @ test
 
 
@@ -191,9 +197,9 @@ def predict_elastic_net(fold: Fold) -> np.ndarray:
     largest = float(np.abs(slopes).max())
     if largest < 1e-6:
         return predict_covariates(fold)
-    l1 = largest * np.geomspace(1, 1e-3, 40)
-    tuned = [_tuned_path(fold, fold.rows, l1 / ratio, ratio) for ratio in _L1_RATIOS]
-    return min(tuned, key=lambda each: each[0])[1]
+    return _tuned_path(
+        fold, fold.rows, largest * np.geomspace(1, 1e-3, 40), _MIXTURES, least_steps=12
+    )
 
 
 def _unit(fold: Fold) -> float:
@@ -202,45 +208,59 @@ def _unit(fold: Fold) -> float:
 
 
 def _tuned_path(
-    fold: Fold, rows: np.ndarray, penalties: np.ndarray, l1_ratio: float
-) -> tuple[float, np.ndarray]:
-    """Return the least validation loss along a path, and the test predictions at that penalty."""
+    fold: Fold,
+    rows: np.ndarray,
+    penalties: np.ndarray,
+    mixtures: Sequence[tuple[float, float]],
+    least_steps: int,
+) -> np.ndarray:
+    """Follow each mixture's path while its validation loss falls, and predict at the best point.
+
+    The first ``least_steps`` are always taken: a diffuse signal's loss can rise before it falls.
+    """
     from skcr.tensor.elastic_net import elastic_net_path
 
-    n_train, n_samples, n_fits = fold.n_train, rows.shape[1], len(fold.inner) + 1
+    n_train, n_samples = fold.n_train, rows.shape[1]
     centre = 0.0 if fold.n_classes else fold.y.mean()
     targets = (fold.targets - centre) / _unit(fold)
-    weights = np.zeros((n_fits, n_samples))
+    # A row for each inner fold, and a last one for the whole training set.
+    weights = np.zeros((len(fold.inner) + 1, n_samples))
     weights[:, :n_train] = 1
-    judge = np.empty(n_train, int)  # the fit that did not see each sample
-    for fit, held in enumerate(fold.inner):
-        weights[fit, held], judge[held] = 0, fit
+    judge = np.empty(n_train, int)  # the row that leaves each sample out
+    for row, held in enumerate(fold.inner):
+        weights[row, held], judge[held] = 0, row
+    fits = len(mixtures), len(targets), len(weights)
+    mixture_of, target_of, weights_of = np.indices(fits).reshape(3, -1)
+    running = np.ones(len(mixture_of), bool)
     path = elastic_net_path(
         rows,
-        np.repeat(np.pad(targets, [(0, 0), (0, n_samples - n_train)]), n_fits, axis=0),
-        np.tile(weights / weights.sum(axis=1, keepdims=True), (len(targets), 1)),
+        np.pad(targets, [(0, 0), (0, n_samples - n_train)])[target_of],
+        (weights / weights.sum(axis=1, keepdims=True))[weights_of],
         penalties,
-        l1_ratio=l1_ratio,
+        mixtures=np.array(mixtures)[mixture_of],
+        running=running,
         n_free=fold.n_free,
         logistic=bool(fold.n_classes),
     )
-    least, stale = np.inf, 0
-    for _, linear in path:
-        linear = linear.reshape(len(targets), n_fits, n_samples).astype(float)
-        held_out = linear[:, judge, np.arange(n_train)]
+    least, stale = np.full(len(mixtures), np.inf), np.zeros(len(mixtures), int)
+    for step, (_, linear) in enumerate(path, 1):
+        linear = linear.reshape(*fits, n_samples).astype(float)
+        held_out = linear[:, :, judge, np.arange(n_train)]
         if fold.n_classes:
-            loss = np.mean(np.logaddexp(0, held_out) - targets * held_out)
+            losses = np.mean(np.logaddexp(0, held_out) - targets * held_out, axis=(1, 2))
         else:
-            loss = np.mean((targets - held_out) ** 2)
-        stale = 0 if loss < least * (1 - 1e-4) else stale + 1
-        if loss < least:
-            least, best = loss, linear[:, -1, n_train:].T
-        if stale == _PATIENCE:
+            losses = np.mean((targets - held_out) ** 2, axis=(1, 2))
+        if losses.min() < least.min():
+            best = linear[losses.argmin(), :, -1, n_train:].T
+        stale = np.where(losses < least * (1 - 1e-4), 0, stale + 1)
+        least = np.minimum(least, losses)
+        running[:] = (stale[mixture_of] < _PATIENCE) | (step < least_steps)
+        if not running.any():
             break
     if not fold.n_classes:
-        return least, centre + _unit(fold) * best[:, 0]
+        return centre + _unit(fold) * best[:, 0]
     log_odds = np.hstack([-best, best]) if fold.n_classes == 2 else best
-    return least, special.softmax(special.log_expit(log_odds), axis=1)
+    return special.softmax(special.log_expit(log_odds), axis=1)
 
 
 BASELINES: dict[str, Callable[[Fold], np.ndarray]] = {

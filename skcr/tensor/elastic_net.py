@@ -38,10 +38,15 @@ def _descend(
         for i in range(n_samples):
             total += curvature[i] * x[i] * x[i]
         diagonal[k] = total
-    active_only = False
+    active_only, order, state = False, np.arange(len(working)), 1
     for sweep in range(_MAX_SWEEPS):
         largest = 0.0
-        for k in range(len(working)):
+        for place in range(len(order)):
+            # A fixed order crawls when features share a global signal, so shuffle each sweep.
+            state = state * 48271 & 0xFFFFFFFF
+            other = place + (state * (len(order) - place) >> 32)
+            k = order[other]
+            order[other], order[place] = order[place], k
             j = working[k]
             if diagonal[k] == 0 or (active_only and coef[j] == 0):
                 continue
@@ -81,7 +86,8 @@ def elastic_net_path(
     weights: np.ndarray,
     penalties: Iterable[float],
     *,
-    l1_ratio: float,
+    mixtures: np.ndarray,
+    running: np.ndarray,
     n_free: int,
     logistic: bool,
     tol: float = 1e-6,
@@ -89,8 +95,10 @@ def elastic_net_path(
     """Yield every fit's coefficients and linear predictor, for each of the falling penalties.
 
     ``features`` is float32 of shape (n_features, n_samples), and its first ``n_free`` rows are not
-    penalised. ``targets`` and ``weights`` have a row for each fit; a fit's weights sum to 1. The
-    objective is that of scikit-learn's ``ElasticNet``, or has the mean log loss as its first term.
+    penalised. ``targets``, ``weights`` and ``mixtures`` have a row for each fit. A fit minimises
+    the weighted mean of half the squared error, or of the log loss, plus the penalty times
+    ``mixture[0] * |w|_1 + mixture[1] * |w|^2 / 2``. Between steps, clear a fit's flag
+    in ``running`` to abandon it.
     """
     targets, weights = targets.astype(np.float32), weights.astype(np.float32)
     coef = np.zeros((len(targets), len(features)), np.float32)
@@ -113,22 +121,22 @@ def elastic_net_path(
                 break
 
     for step, penalty in enumerate(penalties):
-        l1, l2 = penalty * l1_ratio, penalty * (1 - l1_ratio)
+        l1, l2 = (penalty * mixtures).T.astype(np.float32)
         # The path is nearly straight, so start from its continuation, short of a change of sign.
         ahead = 2 * coef - earlier if step > 1 else coef
         earlier, coef = coef, np.where(ahead * coef > 0, ahead, np.float32(0))
         # A screen that is only a guess: any feature that it wrongly leaves out is added below.
-        working = (earlier != 0) | (slopes >= 0.9 * l1)
+        working = (earlier != 0) | (slopes >= 0.9 * l1[:, None])
         working[:, :n_free] = True
-        unsolved = np.arange(len(targets))
+        unsolved = np.flatnonzero(running)
         while len(unsolved):
             for fit in unsolved.tolist():
-                solve(fit, np.flatnonzero(working[fit]), l1, l2)
+                solve(fit, np.flatnonzero(working[fit]), float(l1[fit]), float(l2[fit]))
             if working.all():
                 break
             residuals = weights[unsolved] * (targets[unsolved] - mean(linear[unsolved]))
             slopes[unsolved] = np.abs(features @ residuals.T).T
-            missed = (slopes > l1) & ~working
+            missed = (slopes > l1[:, None]) & ~working & running[:, None]
             working |= missed
             unsolved = np.flatnonzero(missed.any(axis=1))
         yield coef, linear.copy()

@@ -300,7 +300,9 @@ class FisherZ(_Invertible):
                 "Fisher's z needs correlations strictly between -1 and 1, but X has others",
                 "Are they z values already? For flat matrices, tensor_shape locates the diagonal.",
             )
-        return np.arctanh(correlations, out=correlations)
+        z = 1 + correlations  # NumPy's log is several times faster than its arctanh
+        z /= np.subtract(1, correlations, out=correlations)
+        return np.multiply(np.log(z, out=z), 0.5, out=z)
 
     def _backward(self, tensors: np.ndarray) -> np.ndarray:
         return self._with_diagonal(np.tanh(tensors), 1)

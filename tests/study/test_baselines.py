@@ -26,6 +26,11 @@ def make_fold(X, C, y, n_train, n_classes=0, grouped=False):
     return Fold(*rows, y[:n_train], n_classes, np.array_split(np.arange(n_train), 5), grouped)
 
 
+def path_options(l1_ratio, n_fits):
+    mixtures = np.tile([l1_ratio, 1 - l1_ratio], (n_fits, 1))
+    return {"mixtures": mixtures, "running": np.ones(n_fits, bool), "n_free": 1, "tol": 1e-12}
+
+
 def dense_ridge(Z, C, y, train, penalty):
     design = np.column_stack([np.ones(len(Z)), C, Z])
     penalties = np.r_[np.zeros(1 + C.shape[1]), np.full(Z.shape[1], penalty)]
@@ -39,7 +44,7 @@ def test_path_matches_scikit_learn_in_every_fold(seed, p, ratio):
     features = np.vstack([np.ones(40), X.T]).astype(np.float32)
     weights = np.array([np.ones(40) / 40, np.r_[np.zeros(10), np.ones(30) / 30]])
     penalties = np.geomspace(2, 0.1, 6)
-    options = {"l1_ratio": ratio, "n_free": 1, "logistic": False, "tol": 1e-12}
+    options = path_options(ratio, 2) | {"logistic": False}
     *_, (coef, linear) = elastic_net_path(features, np.array([y, y]), weights, penalties, **options)
     for fit, rows in enumerate([slice(None), slice(10, None)]):
         peer = ElasticNet(alpha=0.1, l1_ratio=ratio, tol=1e-10, max_iter=10**5).fit(
@@ -54,7 +59,7 @@ def test_logistic_path_meets_the_optimality_conditions(ratio):
     X, _, y = problem(60, 80)
     features, target = np.vstack([np.ones(60), X.T]).astype(np.float32), 1.0 * (y > 1)
     penalties = np.geomspace(1, 0.01, 12)
-    options = {"l1_ratio": ratio, "n_free": 1, "logistic": True, "tol": 1e-12}
+    options = path_options(ratio, 1) | {"logistic": True}
     path = elastic_net_path(features, target[None], np.full((1, 60), 1 / 60), penalties, **options)
     for penalty, (coef, _) in zip(penalties, path, strict=True):
         slopes, w = features @ (target - expit(coef[0] @ features)) / 60, coef[0, 1:]
@@ -114,6 +119,20 @@ def test_logistic_baselines_are_near_the_best_fixed_penalty(n_classes):
     best = min(log_loss(y[200:], peer.predict_proba(Z[200:])) for peer in peers)
     for name in "ridge", "elastic net", "CPM":
         assert log_loss(y[200:], BASELINES[name](fold)) < best + 0.04, name
+
+
+@pytest.mark.parametrize(("name", "n_classes"), [("elastic net", 0), ("ridge", 2)])
+def test_stopping_early_loses_nothing_under_a_global_signal(name, n_classes, monkeypatch):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(220, 300))
+        y = X @ rng.choice([-1, 1], 300) + 5 * rng.normal(size=220)
+        X += 3 * rng.normal(size=(220, 1))
+        fold = make_fold(X, X[:, :0], 1 * (y > 0) if n_classes else y, 200, n_classes)
+        early = BASELINES[name](fold)
+        with monkeypatch.context() as patch:
+            patch.setattr(baselines, "_PATIENCE", 99)
+            assert_allclose(early, BASELINES[name](fold), atol=1e-3)
 
 
 @pytest.mark.parametrize("name", BASELINES)
