@@ -14,7 +14,7 @@ from sklearn.model_selection import (
 from sklearn.utils import check_random_state
 
 from skcr._checks import check_number, examples
-from skcr.tensor.cohort import Cohort, make_cohort
+from skcr.tensor.cohort import Cohort, make_cohort, steps_of
 
 Split = tuple[np.ndarray, np.ndarray]
 # The share of distinct samples in a bootstrap. Its repeated samples would straddle inner folds.
@@ -138,7 +138,8 @@ def fit_resamples(
     """Fit the estimator on random subsamples, to see how often it selects each edge.
 
     Each subsample holds 63% of the samples, or of the groups, drawn without replacement and within
-    classes. Tuning is repeated in each.
+    classes. Tuning is repeated in each. Each is fitted with ``final_model="single"``, because a
+    mean of fold models holds every edge that any of them does, which can be nearly all.
 
     Parameters
     ----------
@@ -163,5 +164,7 @@ def fit_resamples(
     check_number("n_resamples", n_resamples, 1, integer=True)
     rng = check_random_state(random_state)
     cohort = make_cohort(estimator, X, y, covariates, groups, rng)
+    if hasattr(last := steps_of(cohort.estimator)[-1], "final_model"):
+        last.set_params(final_model="single")
     tasks = [(_subsample(cohort, rng),) for _ in range(n_resamples)]
     return cohort.run(Cohort.fit, tasks, n_jobs=n_jobs, label="resamples", progress=progress)

@@ -6,6 +6,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 
 from skcr import BoostedTensorClassifier, BoostedTensorRegressor
+from skcr.datasets import make_tensor_regression
 from skcr.tensor import edge_table, fit_resamples, pathway_table, region_table
 
 REGIONS = ["V1", "NA", "007", "M1", "PCC"]
@@ -69,6 +70,19 @@ def test_frequency_counts_resamples(fitted):
     shares = seen.groupby(table.index.names).size() / 6
     assert_allclose(table["frequency"], shares.reindex(table.index, fill_value=0))
     assert shares[shares >= 0.5].index.isin(table.index).all()
+
+
+def test_frequency_separates_true_edges_from_noise():
+    sample = make_tensor_regression(
+        200, (20, 20), rank=1, n_active=3, symmetric=True, random_state=0
+    )
+    model = BoostedTensorRegressor(random_state=0)
+    resamples = fit_resamples(model, sample.X, sample.y, n_resamples=10)
+    assert {each.final_model for each in resamples} == {"single"} and model.final_model == "average"
+    table = edge_table(model.fit(sample.X, sample.y), resamples=resamples)
+    truth = np.abs(sample.coef[table["region_a"], table["region_b"]])
+    assert (table["frequency"][truth > 0.3 * truth.max()] == 1).all()
+    assert np.mean([each.coef_tensor_[sample.coef == 0] != 0 for each in resamples]) < 0.1
 
 
 def test_regions_sum_their_edges(fitted):
