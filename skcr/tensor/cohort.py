@@ -81,7 +81,9 @@ class Cohort:
         # Holding out one of five sites leaves four, too few for the usual five inner folds.
         last, n_groups = steps_of(model)[-1], len(set(self.groups[samples]))
         if hasattr(last, "tensor_shape") and is_count(getattr(last, "cv", None)):
-            last.set_params(cv=min(last.cv, max(2, n_groups)))
+            if n_groups == 1:  # one of two sites, which can only be split by sample
+                return model.fit(X, y)
+            last.set_params(cv=min(last.cv, n_groups))
         with config_context(enable_metadata_routing=True):
             routed = get_routing_for_object(model).consumes("fit", ["groups"])
             if routed or has_fit_parameter(model, "groups"):
@@ -108,9 +110,16 @@ class Cohort:
         at_once = min(thread_count(n_jobs), len(tasks))
         remedy = "Lower n_jobs, or pass X as float32."
         require_memory(2 * self.X.nbytes * at_once, f"Fitting the {label}", remedy)
-        with serial_blas:  # or each task's matrix products would ask for every core
-            tasks = [(self, *task) for task in tasks]
-            return run_tasks(function, tasks, n_jobs=n_jobs, label=label, progress=progress)
+        tasks = [(self, *task) for task in tasks]
+        try:
+            with serial_blas:  # or each task's matrix products would ask for every core
+                return run_tasks(function, tasks, n_jobs=n_jobs, label=label, progress=progress)
+        except ValueError as error:
+            in_a_fold = error
+        # That message counts samples within one fold. If the data is at fault, a fit on all of it
+        # fails too, and counts them as the user does.
+        self.fit(np.arange(len(self.y)))
+        raise in_a_fold
 
 
 def make_cohort(

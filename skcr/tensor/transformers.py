@@ -16,7 +16,7 @@ from skcr._checks import check_choice, check_number, examples
 from skcr.tensor import inputs
 
 Shape = tuple[int, ...]
-_FLOATS = [np.float64, np.float32]
+_AS_FLOATS = {"allow_nd": True, "dtype": [np.float64, np.float32], "ensure_all_finite": False}
 
 
 def _is_square(shape: Shape) -> bool:
@@ -62,10 +62,9 @@ class TensorTransformer(TransformerMixin, BaseEstimator):
 
     def _validate(self, X: Any, reset: bool) -> np.ndarray:
         # Beyond two axes, the whole shape says more than scikit-learn's count of axis 1 does.
-        options = {"allow_nd": True, "dtype": _FLOATS, "ensure_all_finite": False}
         if not reset and len(self._given_shape) > 1:
-            return check_array(X, **options)
-        return validate_data(self, X, reset=reset, **options)
+            return check_array(X, **_AS_FLOATS)
+        return validate_data(self, X, reset=reset, **_AS_FLOATS)
 
     def _fit(self, X: Any) -> np.ndarray:
         check_number("n_covariates", self.n_covariates, 0, integer=True)
@@ -117,7 +116,7 @@ class _Invertible(TensorTransformer):
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Undo ``transform``. A diagonal that it dropped comes back as 0, or 1 for correlations."""
         check_is_fitted(self)
-        X = check_array(X, allow_nd=True, dtype=_FLOATS)
+        X = check_array(X, **_AS_FLOATS)
         flat = (math.prod(self._output_shape) + self.n_covariates,)
         if X.shape[1:] != flat and (X.shape[1:] != self._output_shape or self.n_covariates):
             raise ValueError(
@@ -132,7 +131,17 @@ class _Invertible(TensorTransformer):
         return tensors
 
 
-class TensorFlattener(_Invertible):
+class _Reshaper(_Invertible):
+    def _check_values(self, X: np.ndarray) -> None:
+        """Let missing values through, since an imputer may come next."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class TensorFlattener(_Reshaper):
     """Turn each tensor into a row in C order, for steps that accept only two axes.
 
     Examples
@@ -145,7 +154,7 @@ class TensorFlattener(_Invertible):
         return (math.prod(shape),)
 
 
-class TensorUnflattener(_Invertible):
+class TensorUnflattener(_Reshaper):
     """Turn each row into a tensor of shape ``tensor_shape``, in C order.
 
     Rows that end in covariates have to stay flat, and pass unchanged.

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import (
@@ -28,6 +29,7 @@ from skcr.tensor import (
     FisherZ,
     MatricesToEdges,
     TensorFlattener,
+    TensorUnflattener,
     edge_table,
     fit_resamples,
     run_study,
@@ -132,8 +134,18 @@ def test_groups_reach_every_splitter(routing):
     assert_array_equal(spied.fold_models[0].groups_.astype(int), spied.fold_models[0].X_[:, 0])
 
 
-def test_three_sites_are_enough():
-    assert score(run_study(BoostedTensorRegressor(), DATA.X, DATA.y, groups=SITES % 3, cv=3)) > 0.4
+@pytest.mark.parametrize("n", [2, 3])
+def test_a_few_sites_are_enough(n):
+    assert score(run_study(BoostedTensorRegressor(), DATA.X, DATA.y, groups=SITES % n, cv=n)) > 0.4
+
+
+def test_a_missing_value_is_imputed_or_located():
+    X = np.tanh(DATA.X / 4)
+    X[101, 1, 2] = X[101, 2, 1] = np.nan
+    imputing = make_pipeline(TensorFlattener(), SimpleImputer(), TensorUnflattener((8, 8)), QUICK)
+    assert score(run_study(imputing, X, DATA.y, cv=3), "ridge") > 0.4
+    with pytest.raises(ValueError, match="NaN or infinity in samples 101 "):
+        run_study(make_pipeline(FisherZ(), QUICK), X, DATA.y)
 
 
 def test_leave_one_out_shows_r2_beside_the_means_correlation():
