@@ -1,6 +1,7 @@
 """Identifiers are labels: however they arrive, they are compared and returned as text."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -49,7 +50,7 @@ def encode_labels(values: Any, what: str) -> tuple[np.ndarray, np.ndarray]:
             distinct = distinct[used[:-1]]
     else:
         try:
-            codes, distinct = pd.factorize(column)
+            codes, distinct = _factorize(column)
         except TypeError as error:
             raise ValueError(f"{what} must hold one identifier per row ({error}).") from None
     complete = len(codes) == 0 or codes.min() >= 0
@@ -72,7 +73,29 @@ def spreadsheet_dates(labels: Iterable[str]) -> list[str]:
     >>> spreadsheet_dates(["TP53", "1-Mar", "MARCH1", "Sep-02", "2024-09-07 00:00:00"])
     ['1-Mar', 'Sep-02', '2024-09-07 00:00:00']
     """
-    return [label for label in dict.fromkeys(labels) if _DATE.fullmatch(label)]
+    return list(dict.fromkeys(filter(_DATE.fullmatch, labels)))
+
+
+def plain_columns(table: pd.DataFrame, what: str) -> pd.DataFrame:
+    """Return a copy that a text file holds exactly, in which each column is numbers or text.
+
+    Text has no surrounding white space, and is missing where that leaves nothing.
+    """
+    names = as_labels(table.columns, f"The header of {what}").tolist()
+    if len(set(names)) < len(names):
+        raise ValueError(f"{what} has columns with the same name. Rename them.")
+    columns = {}
+    for name, (_, column) in zip(names, table.items(), strict=True):
+        kind, gaps = column.dtype.kind, column.isna().to_numpy()
+        if kind == "f" or (kind in "ib" and not gaps.any()):
+            columns[name] = column.astype({"f": "float64", "i": "int64", "b": "bool"}[kind]).array
+        elif kind in "iu":
+            columns[name] = column.astype("Int64").array
+        else:
+            text = np.array([str(value).strip() or None for value in column.tolist()], object)
+            text[gaps] = None
+            columns[name] = text
+    return pd.DataFrame(columns)
 
 
 def _as_column(values: Any, what: str) -> Any:
@@ -94,6 +117,18 @@ def _as_column(values: Any, what: str) -> Any:
     return column.astype(object) if column.dtype.kind in "US" else column
 
 
+def _factorize(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the distinct values. Readers repeat a few objects, whose addresses hash quickest."""
+    repeats = column.dtype == object and len(column) > 200_000
+    if not repeats or len(set(map(id, column[:50_000]))) > 30_000:
+        return pd.factorize(column)
+    same, addresses = pd.factorize(np.frombuffer(column.tobytes(), np.intp), size_hint=2**15)
+    example = np.empty(len(addresses), dtype=np.intp)
+    example[same] = np.arange(len(column))
+    codes, distinct = pd.factorize(column[example])
+    return codes.take(same), distinct
+
+
 def _are_labels(column: np.ndarray) -> bool:
     """Tell, without a Python loop, that no value needs converting."""
     items = column.tolist()
@@ -101,11 +136,15 @@ def _are_labels(column: np.ndarray) -> bool:
         text = "\n".join(items) + "\n"
     except TypeError:
         return False
-    return ".0\n" not in text and all(items) and list(map(str.strip, items)) == items
+    plain = ".0\n" not in text and "\ufeff" not in text and unicodedata.is_normalized("NFC", text)
+    return plain and all(items) and list(map(str.strip, items)) == items
 
 
 def _label(value: Any) -> str:
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
-    text = (value.decode() if isinstance(value, bytes) else str(value)).strip()
+    text = (
+        (value.decode() if isinstance(value, bytes) else str(value)).replace("\ufeff", "").strip()
+    )
+    text = unicodedata.normalize("NFC", text)  # macOS stores accents as separate characters
     return text[:-2] if _WHOLE_NUMBER.fullmatch(text) else text

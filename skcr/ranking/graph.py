@@ -22,17 +22,22 @@ class Graph(NamedTuple):
     nodes: pd.Index
     matrix: sparse.csr_array
 
-    def edges(self, prefix: str = "node") -> pd.DataFrame:
+    def edges(self, prefix: str = "node", with_isolated: bool = False) -> pd.DataFrame:
         """Return each edge once, in order, as ``<prefix>_a``, ``<prefix>_b`` and ``weight``."""
-        a, b, weights = self.triples()
+        a, b, weights = self.triples(with_isolated)
         nodes = self.nodes.to_numpy()
         return pd.DataFrame({f"{prefix}_a": nodes[a], f"{prefix}_b": nodes[b], "weight": weights})
 
-    def triples(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return each edge once, in order, as the positions of its two nodes and its weight."""
+    def triples(self, with_isolated: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each edge once, in order, as the positions of its two nodes and its weight.
+
+        ``with_isolated`` appends each node that has no edge, as a self-loop of weight 0.
+        """
         entries = self.matrix.tocoo()
         upper = entries.row < entries.col
-        return entries.row[upper], entries.col[upper], entries.data[upper]
+        lone = np.flatnonzero((np.diff(self.matrix.indptr) == 0) & with_isolated)
+        a, b = np.append(entries.row[upper], lone), np.append(entries.col[upper], lone)
+        return a, b, np.append(entries.data[upper], np.zeros(len(lone)))
 
     def __repr__(self) -> str:
         return f"Graph({len(self.nodes):,} nodes, {self.matrix.nnz // 2:,} edges)"
@@ -74,8 +79,7 @@ def graph_from_codes(
     labels: np.ndarray, a: np.ndarray, b: np.ndarray, weights: np.ndarray, what: str
 ) -> Graph:
     """Build the graph with edges ``labels[a]`` to ``labels[b]``. Equal labels are one node."""
-    items = labels.tolist()
-    nodes = pd.Index(sorted(dict.fromkeys(items)), dtype=object)
+    nodes = pd.Index(sorted(pd.unique(labels).tolist()), dtype=object)
     position = nodes.get_indexer(pd.Index(labels, dtype=object)).astype(np.int32)
     a, b = position.take(a), position.take(b)
     keep = (a != b) & (weights != 0)
@@ -119,11 +123,11 @@ def _check_weights(nodes: Any, a: Any, b: Any, weights: np.ndarray, what: str) -
 def _from_table(table: pd.DataFrame, what: str) -> Graph:
     if table.shape == (0, 0):
         table = pd.DataFrame(columns=["a", "b"])
-    found = find_edge_columns(table.columns)
+    found = find_edge_columns(table.columns, [dtype.kind in "iuf" for dtype in table.dtypes])
     if found is None:
         raise ValueError(
             f"{what} has the columns {examples(table.columns, 12)}. An edge table needs two "
-            "columns of identifiers and, optionally, one of weights: select those. A square "
+            "columns of identifiers and, optionally, one named weight: select those. A square "
             "matrix needs the same labels as its index and as its columns."
         )
     columns = [table.iloc[:, i] for i in found]
@@ -167,7 +171,7 @@ def _is_matrix(frame: pd.DataFrame) -> bool:
     if list(frame.columns) == list(range(len(frame))):
         return all(dtype.kind in "biuf" for dtype in frame.dtypes) and _is_square(frame)
     if frame.index.dtype.kind not in "iu" and all(dtype.kind == "f" for dtype in frame.dtypes):
-        return find_edge_columns(frame.columns) is None or frame.index.isin(frame.columns).any()
+        return len(frame) > 3 or frame.index.isin(frame.columns).any()
     return set(map(str, frame.index)) == set(map(str, frame.columns))
 
 

@@ -56,6 +56,15 @@ def test_labels_are_stable_and_independent_of_their_neighbours(values):
     assert [as_labels([value], "gene")[0] for value in values] == labels
 
 
+def test_a_long_column_of_repeated_objects():
+    values = np.tile(np.array(["A", "".join(["7", "1"]), "71", 71.0], dtype=object), 60_000)
+    assert as_labels(values[::-1], "gene").tolist() == ["71", "71", "71", "A"] * 60_000
+
+
+def test_accents_have_one_spelling():
+    assert as_labels(["Sjo\u0308gren", "Sjögren"], "disease").tolist() == ["Sjögren"] * 2
+
+
 def test_spreadsheet_dates():
     damaged = ["1-Mar", "02-sep", "Dec-01", "2-Sep-24", "3/1/2024", "2024-03-01"]
     assert spreadsheet_dates(["MARCH1", "SEPT2", "DEC1", "7157", *damaged, "1-Mar"]) == damaged

@@ -1,0 +1,119 @@
+"""Whole tables and lists of labels."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skcr._checks import examples, require_memory
+from skcr._columns import find_column, plain
+from skcr._files import PathLike, unescape
+from skcr._labels import as_labels
+from skcr.io._cells import decimal_mark, is_number, to_number
+from skcr.io._table import Table
+
+_CODE = re.compile(r"0[0-9]+|[0-9]{16,}")  # as a number, it would lose digits
+_NO_TEXT = {"NA", "n/a", "N/A", "#N/A"}
+
+
+def read_table(
+    path: PathLike,
+    *,
+    numbers: bool = False,
+    sep: str | None = None,
+    sheet: str | None = None,
+    encoding: str = "utf-8",
+) -> pd.DataFrame:
+    """Read any table with a header, such as an identifier mapping, without damaging identifiers.
+
+    Parameters
+    ----------
+    path : path
+        Any table that `read_edges` takes.
+    numbers : bool, default=False
+        By default every cell is text, and only an empty one is missing. If True, in the columns
+        after the first, ``NA`` and ``n/a`` are missing too, and columns of numbers become numeric.
+    sep, sheet, encoding
+        As in `read_edges`.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> path = Path("people.csv")
+    >>> _ = path.write_text("id;age\\n007;71,5\\nNA;n/a\\n")
+    >>> read_table(path, numbers=True)
+        id   age
+    0  007  71.5
+    1   NA   NaN
+    """
+    frame = frame_from_table(Table(path, sep=sep, sheet=sheet, encoding=encoding))
+    return with_numbers(frame, text=frame.columns[:1]) if numbers else frame
+
+
+def frame_from_table(table: Table, names: Sequence[str] = ()) -> pd.DataFrame:
+    """Read every cell as text. The header is the first full row, or the first with ``names``."""
+    wanted = set(map(plain, names))
+    table.find_header(lambda cells: bool(wanted) and wanted <= set(map(plain, cells)), header=True)
+    body, header = table.data[table.body() :], table.header or []
+    require_memory(16 * table.width * body.count(b"\n"), f"Reading {table.path}", "Split it.")
+    rows = [cells for _, cells in table.records(body, table.first_line)]
+    table.warn_of_skipped_rows()
+    cells = np.array(rows, dtype=object).reshape(len(rows), table.width)
+    if b"'" in body:
+        cells = np.frompyfunc(unescape, 1, 1)(cells)
+    empty = cells == ""
+    cells[empty] = None
+    # A first column without a name is a saved index: row numbers, or identifiers.
+    kept = [i for i, name in enumerate(header) if name or not _is_filler(cells[:, i])]
+    columns = [unescape(header[i]) or f"column {i + 1}" for i in kept]
+    if repeated := [name for name, count in Counter(columns).items() if count > 1]:
+        raise ValueError(
+            f"{table.path} has several columns named {examples(repeated)}. Rename them."
+        )
+    return pd.DataFrame(cells[:, kept], columns=columns)
+
+
+def read_labels(path: PathLike, names: list[str]) -> list[str]:
+    """Read a list of labels: one per line, or a table's column that has one of the ``names``."""
+    table = Table(path)
+    if table.sep == " ":  # a label may hold spaces
+        table.sep = "\t"
+    rows = [cells for _, cells in table.rows()]
+    for i, cells in enumerate(rows[:10]):
+        if (at := find_column(cells, names)) is not None:
+            labels = [row[at] if at < len(row) else "" for row in rows[i + 1 :]]
+            break
+    else:
+        numbered = all(len(cells) == 2 and cells[0].isdigit() for cells in rows)
+        if len(rows) > 1 and not numbered and any(len(cells) > 1 for cells in rows):
+            raise ValueError(f"{path} needs a name on each line, or a column called {names[0]}.")
+        labels = rows[0] if len(rows) == 1 else [cells[-1] for cells in rows]
+    return as_labels(map(unescape, labels), str(path)).tolist()
+
+
+def _is_filler(cells: np.ndarray) -> bool:
+    counting = (list(map(str, range(first, first + len(cells)))) for first in (0, 1))
+    return not any(cells) or cells.tolist() in counting
+
+
+def with_numbers(frame: pd.DataFrame, text: Any) -> pd.DataFrame:
+    """Convert each column of text that holds only numbers, other than the columns ``text``."""
+    frame = frame.copy()
+    for name in frame.columns.difference(text):
+        column = frame[name] = frame[name].mask(frame[name].isin(_NO_TEXT))
+        cells = column.dropna().unique().tolist()
+        if not any(map(_CODE.fullmatch, cells)) and any(map(is_number, cells)):
+            decimal = decimal_mark(cells)
+            with suppress(ValueError):
+                values = column.map({cell: to_number(cell, decimal) for cell in cells})
+                whole = column.notna().all() and all(c.removeprefix("-").isdigit() for c in cells)
+                frame[name] = values.astype(np.int64 if whole else np.float64)
+    return frame
