@@ -121,8 +121,7 @@ def make_rank_scorer(metric: str | Sequence[str] = "auc50", candidates: Any = No
     >>> sorted(result)
     ['fit_time', 'score_time', 'test_auc100', 'test_mrr']
     """
-    for name in [metric] if isinstance(metric, str) else metric:
-        _parse(name)
+    metric_depth(metric)
     return _RankScorer(metric, candidates)
 
 
@@ -136,6 +135,14 @@ class _RankScorer:
 
         ranker, X = final_ranker(ranker, X)
         return ranker._score(X, y, sample_weight, self.metric, self.candidates)
+
+
+def metric_depth(metric: str | Sequence[str]) -> float:
+    """Check the names of metrics, and return the last rank that any of them depends on."""
+    names = [metric] if isinstance(metric, str) else metric
+    if len(names) == 0:
+        raise ValueError("Name at least one metric, such as 'auc50'.")
+    return max(_parse(name)[1] or np.inf for name in names)
 
 
 def _parse(metric: str) -> tuple[str, int]:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skcr._checks import check_number, examples
 from skcr._labels import as_labels
-from skcr.metrics import rank_metric
+from skcr.metrics import metric_depth, rank_metric
 from skcr.ranking.folds import Fold, Pairs, Placing, place_fold
 from skcr.ranking.models import Model, Scores
 from skcr.ranking.network import NetworkOfNetworks
@@ -120,7 +120,7 @@ class BaseRanker(BaseEstimator):
         named = named.take(known_rows(y, len(named.gene)))
         if not named.weight.any():
             raise ValueError("No row is a held-out pair. Mark those with y = 1, or leave y out.")
-        ranks = rank_columns(self._place(named, candidates))
+        ranks = rank_columns(self._place(named, candidates, metric_depth(metric)))
 
         def mean(name: str) -> float:
             return float(np.average(rank_metric(ranks, name), weights=named.weight))
@@ -137,10 +137,10 @@ class BaseRanker(BaseEstimator):
         named = self._read(X)
         return rank_table(named, self._place(named, candidates))
 
-    def _place(self, named: Named, candidates: Any) -> list[Placing]:
+    def _place(self, named: Named, candidates: Any, depth: float = np.inf) -> list[Placing]:
         model, test = self._model, named.located(self._model.network)
         fold = Fold(self._known, test, self._pool(candidates, test))
-        (found,) = model.shortcuts([fold])
+        (found,) = model.shortcuts([fold], depth)
         return place_fold(
             fold, self._scores().of if found is None else found.__getitem__, model.blur
         )

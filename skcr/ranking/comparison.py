@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.utils import check_random_state
 
 from skcr._checks import check_number
-from skcr.metrics import make_rank_scorer, rank_metric
+from skcr.metrics import metric_depth, rank_metric
 from skcr.ranking.evaluation import held_out_ranks, make_splits
 from skcr.ranking.pairs import read_pairs
 
@@ -80,7 +80,7 @@ def compare_rankers(
     if not isinstance(rankers, Mapping) or not rankers:
         raise ValueError("rankers must be a dict from names to rankers, with at least one entry.")
     metrics = [metrics] if isinstance(metrics, str) else list(metrics)
-    make_rank_scorer(metrics)  # refuses a misspelt one before the long part
+    metric_depth(metrics)  # refuses a misspelt one before the long part
     check_number("confidence", confidence, 0, 1, ends="()")
     check_number("n_resamples", n_resamples, 10, 100_000, ends="[]", integer=True)
     named = read_pairs(pairs)

@@ -13,11 +13,12 @@ from sklearn.utils import _safe_indexing
 from skcr._parallel import run_tasks, serial_blas
 from skcr.ranking.base import BaseRanker, final_ranker, rank_table
 from skcr.ranking.folds import Fold, Pairs, Placing, place_fold
-from skcr.ranking.models import Model
+from skcr.ranking.models import Model, Scores
 from skcr.ranking.pairs import Named, candidate_pool, listed_genes, read_pairs, unmatched
 from skcr.ranking.splitters import GeneKFold, LeaveOneGeneOut
 
 _PAIRS_PER_TASK = 16
+_MIN_BLOCKS, _MAX_BLOCKS = 12, 32
 
 
 class Split(NamedTuple):
@@ -28,6 +29,11 @@ class Split(NamedTuple):
 
     def train(self, n_rows: int) -> np.ndarray:
         return np.delete(np.arange(n_rows), self.hidden)
+
+
+class Task(NamedTuple):
+    splits: np.ndarray
+    is_block: bool = False
 
 
 def make_splits(cv: Any, named: Named, is_known: np.ndarray | None = None) -> list[Split]:
@@ -61,22 +67,52 @@ class Batched:
     model: Model
     pairs: Pairs
     choice: np.ndarray | str
+    depth: float = np.inf
 
-    def place(self, splits: Sequence[Split]) -> list[list[Placing]]:
-        model, folds = self.model, []
+    def tasks(self, splits: Sequence[Split]) -> list[Task]:
+        """Group the splits by what they can share. The groups do not depend on ``n_jobs``."""
+        first = self.pairs.take([split.test[0] for split in splits])
+        order = np.argsort(first.gene, kind="stable")
+        if self.model.reduces():
+            if n_blocks := self._n_blocks(splits):
+                block = first.gene[order] % n_blocks
+                return [Task(order[block == number], True) for number in np.unique(block)]
+            # Folds of one disease share a basis, and those of one tissue fill the same tiles.
+            order = np.lexsort((first.disease, self.model.stars().group[first.disease]))
+        size = max(1, _PAIRS_PER_TASK * len(splits) // sum(len(split.test) for split in splits))
+        return [Task(part) for part in np.split(order, range(size, len(order), size))]
+
+    def _n_blocks(self, splits: Sequence[Split]) -> int:
+        """Return how many blocks of genes should each get a full solve without them, if any.
+
+        That pays when there are many more folds than the solve has room for reduced systems.
+        """
+        n_genes = len(np.unique(self.pairs.gene))
+        n_blocks = min(
+            _MAX_BLOCKS, 16 * min(n_genes, len(splits)) // len(self.model.network._diseases)
+        )
+        is_sparse = max(len(np.unique(self.pairs.gene[split.hidden])) for split in splits) == 1
+        return n_blocks if n_blocks >= _MIN_BLOCKS and is_sparse and self.depth > 300 else 0
+
+    def place(self, splits: Sequence[Split], is_block: bool) -> list[list[Placing]]:
+        model, n_rows, folds, common = self.model, len(self.pairs.gene), [], None
         for split in splits:
-            train = self.pairs.take(split.train(len(self.pairs.gene))).distinct()
-            test = self.pairs.take(split.test)
+            train, test = self.pairs.take(split.train(n_rows)), self.pairs.take(split.test)
             pool = candidate_pool(self.choice, len(model.network._genes), train, test)
-            folds.append(Fold(train, test, pool))
-        placings, known, full = [], None, None
-        for fold, found in zip(folds, model.shortcuts(folds), strict=True):
+            folds.append(Fold(train.distinct(), test, pool))
+        if is_block:
+            hidden = np.concatenate([split.hidden for split in splits])
+            common = self.pairs.take(np.delete(np.arange(n_rows), hidden)).distinct()
+        solved: tuple[Pairs, Scores] | None = None
+        placings = []
+        for fold, found in zip(folds, model.shortcuts(folds, self.depth, common), strict=True):
+            if found is not None:
+                placings.append(place_fold(fold, found.__getitem__, model.blur))
+                continue
             # Folds that hide the same gene are neighbours, and share their solve.
-            if found is None and not (known and all(map(np.array_equal, known, fold.train))):
-                known, full = fold.train, model.scores(fold.train).of
-            placings.append(
-                place_fold(fold, full if found is None else found.__getitem__, model.blur)
-            )
+            if solved is None or not all(map(np.array_equal, solved[0], fold.train)):
+                solved = fold.train, model.scores(fold.train)
+            placings.append(place_fold(fold, solved[1].of, model.blur))
         return placings
 
     def __sizeof__(self) -> int:
@@ -92,7 +128,10 @@ class _Refitted:
     n_rows: int
     candidates: Any
 
-    def place(self, splits: Sequence[Split]) -> list[list[Placing]]:
+    def tasks(self, splits: Sequence[Split]) -> list[Task]:
+        return [Task(np.array([number])) for number in range(len(splits))]
+
+    def place(self, splits: Sequence[Split], is_block: bool) -> list[list[Placing]]:
         placings = []
         for split in splits:
             fitted = clone(self.estimator).fit(_safe_indexing(self.pairs, split.train(self.n_rows)))
@@ -107,20 +146,12 @@ class _Refitted:
 def place_splits(
     job: Batched | _Refitted, splits: Sequence[Split], n_jobs: int | None, progress: bool
 ) -> list[list[Placing]]:
-    """Place the test pairs of every split, in tasks that do not depend on ``n_jobs``."""
-    order, per_task = np.arange(len(splits)), 1
-    if isinstance(job, Batched):
-        first = job.pairs.take([split.test[0] for split in splits])
-        # Folds of one disease share a basis, and those of one tissue fill the same tiles.
-        keys = first.disease, job.model.stars().group[first.disease]
-        order = np.lexsort(keys if job.model.reduces() else (first.gene,))
-        per_task = max(1, _PAIRS_PER_TASK * len(splits) // sum(len(s.test) for s in splits))
-    tasks = [
-        (job, [splits[number] for number in order[start : start + per_task]])
-        for start in range(0, len(splits), per_task)
-    ]
+    """Place the test pairs of every split."""
+    tasks = job.tasks(splits)
+    calls = [(job, [splits[number] for number in task.splits], task.is_block) for task in tasks]
     with serial_blas:
-        results = run_tasks(type(job).place, tasks, n_jobs=n_jobs, label="folds", progress=progress)
+        results = run_tasks(type(job).place, calls, n_jobs=n_jobs, label="folds", progress=progress)
+    order = np.concatenate([task.splits for task in tasks])
     by_number = dict(zip(order, (placings for task in results for placings in task), strict=True))
     return [by_number[number] for number in range(len(splits))]
 

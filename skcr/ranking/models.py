@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skcr.ranking.folds import Fold, Pairs
 from skcr.ranking.network import NetworkOfNetworks
-from skcr.ranking.refinement import settled_scores
+from skcr.ranking.refinement import Refiner, Shared
 from skcr.ranking.solver import Solution, Solver
 from skcr.ranking.stars import Stars
 from skcr.ranking.system import Seeds, System
@@ -54,8 +55,13 @@ class Model:
         """Tell whether a fold may be placed without scoring all diseases."""
         return False
 
-    def shortcuts(self, folds: Sequence[Fold]) -> list[dict[int, np.ndarray] | None]:
-        """Return each fold's scores by tested disease, where that beats scoring all."""
+    def shortcuts(
+        self, folds: Sequence[Fold], depth: float, common: Pairs | None = None
+    ) -> list[dict[int, np.ndarray] | None]:
+        """Return each fold's scores by tested disease, where that beats scoring all.
+
+        Ranks beyond ``depth`` may be rough. ``common`` holds pairs that every fold trains on.
+        """
         return [None] * len(folds)
 
 
@@ -152,6 +158,7 @@ class Propagation(Model):
 
     def solve(self, seeds: Seeds, weights: Any, **options: Any) -> Solution:
         """Solve the full system, in float64 if the smallest scores prove to need it."""
+        options = {"score_tol": self.tol} | options
         for dtype in dict.fromkeys([self.dtype, np.float64]):
             solver = Solver(self.system(dtype, weights))
             solution = solver.solve(seeds, self.tol, self.max_iter, n_jobs=self.n_jobs, **options)
@@ -169,12 +176,17 @@ class Propagation(Model):
             stacklevel=4,
         )
 
-    def shortcuts(self, folds: Sequence[Fold]) -> list[dict[int, np.ndarray] | None]:
+    def shortcuts(
+        self, folds: Sequence[Fold], depth: float, common: Pairs | None = None
+    ) -> list[dict[int, np.ndarray] | None]:
         if not self.reduces():
-            return super().shortcuts(folds)
-        system = self.system()
-        seeded = [(fold, self.seeds(system, fold.train)[0]) for fold in folds]
-        return settled_scores(system, seeded, self.blur, self.max_iter, self.n_jobs)
+            return super().shortcuts(folds, depth)
+        system, shared = self.system(), None
+        if common is not None and system.coupling.nnz:
+            solved = cache(lambda: self.scores(common))
+            shared = Shared(self.seeds(system, common)[0], lambda disease: solved().of(disease))
+        refiner = Refiner(system, shared, depth, self.blur, self.max_iter, self.n_jobs)
+        return refiner.scores([(fold, self.seeds(system, fold.train)[0]) for fold in folds])
 
     def reduces(self) -> bool:
         return self.reduce and self.tol >= TIGHT_TOL and self.system().cost() > _SMALL_SYSTEM

@@ -47,7 +47,8 @@ class _Sampler(NamedTuple):
             [(reduced, entries._replace(gene=genes[entries.gene])) for genes in draws]
         )
         targets = np.diff(problem, prepend=-1) > 0
-        solution = Solver(system, problem).solve(seeds, _TOL, self.max_iter, watched=targets)
+        score_tol = np.where(targets, _TOL, np.inf)
+        solution = Solver(system, problem).solve(seeds, _TOL, self.max_iter, score_tol=score_tol)
         scores = [solution.column(system.topology, column) for column in np.flatnonzero(targets)]
         return np.array(scores), bool(solution.converged.all())
 

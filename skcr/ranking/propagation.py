@@ -49,9 +49,9 @@ class PropagatingRanker(BaseRanker):
         # The system is symmetric: what a seed gives to the gene is what the gene would give to it.
         target = np.array([row]), np.array([column])
         unit = system.holds(*target) * (np.arange(system.stars.shape[1]) == 0)
-        watched = np.arange(len(system.group)) == row
+        score_tol = np.where(np.arange(len(system.group)) == row, model.tol, np.inf)
         reach = model.solve(
-            Seeds(*target, 1.0 * unit), solved.weights, all_slots=True, watched=watched
+            Seeds(*target, 1.0 * unit), solved.weights, all_slots=True, score_tol=score_tol
         )
         parts = seeds.values[entry, slot] * np.abs(
             reach.at(system.topology, seeds.column[entry], seeds.gene[entry], slot)

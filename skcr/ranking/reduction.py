@@ -14,7 +14,7 @@ from skcr.ranking.solver import Solver
 from skcr.ranking.system import Seeds, System
 from skcr.ranking.topology import UNROLL, Rows, Topology
 
-_PROBES = 64
+_PROBES = 48
 _NOISE = 3e-7  # directions weaker than this are the probes' rounding error
 
 
@@ -130,5 +130,5 @@ def _probe(system: System, disease: int) -> np.ndarray:
     sources = genes[::2]
     seeds = Seeds(np.full(len(sources), disease), sources, np.ones((len(sources), 1)))
     diseases = np.arange(len(system.group))
-    solution = Solver(probe).solve(seeds, 1e-4, 200, watched=diseases < 0)
+    solution = Solver(probe).solve(seeds, 1e-4, 200)
     return solution.at(made_up, diseases[:, None], genes).astype(np.float64)

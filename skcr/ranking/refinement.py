@@ -5,8 +5,9 @@ error of the coarser one and so overestimates that of the finer. If an error of 
 a held-out gene further than allowed, the next level is solved, and in the end the full system.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,11 +17,34 @@ from skcr.ranking.reduction import Basis, Reduction
 from skcr.ranking.solver import Solver
 from skcr.ranking.system import Seeds, System, stack
 
-# For each level: the weakest direction that it keeps, and the tolerance of its solve.
-_LEVELS = [(4e-4, 4e-4), (4e-5, 4e-5), (4e-6, 4e-6), (4e-7, 1e-6)]
-# A level is about ten times more accurate than the last. This assumes only the factor given here.
+
+class _Level(NamedTuple):
+    weakest: float  # the weakest direction that it keeps
+    tol: float
+    score_tol: float
+
+
+_LEVELS = [
+    _Level(3e-3, 1e-4, 2e-2),
+    _Level(3e-4, 4e-6, 3e-3),
+    _Level(3e-5, 2e-7, 3e-4),
+    _Level(3e-6, 2e-8, 3e-5),
+    _Level(3e-7, 2e-9, 3e-6),
+]
+# A level is about ten times more accurate than the last. The test assumes only this factor.
 _GAIN = 2.0
 _UNKNOWNS_PER_BATCH = 12_000_000
+
+
+class Shared(NamedTuple):
+    """The seeds that all of several folds have, and their exact scores by disease.
+
+    No hidden gene is among them. Only the few other seeds go through a fold's reduced system, so
+    its error is far smaller.
+    """
+
+    seeds: Seeds
+    scores_of: Callable[[int], np.ndarray]
 
 
 @dataclass(eq=False)
@@ -32,125 +56,144 @@ class _Query:
     seeds: Seeds
     genes: np.ndarray
     rivals: np.ndarray
+    level: int = -1
     size: int = -1
     planned: list[tuple[int, Reduction]] = field(default_factory=list)
-    scores: list[np.ndarray] = field(default_factory=list)
+    scores: list[np.ndarray] = field(default_factory=list)  # of the last two levels
     converged: bool = True
 
-    def plan(self, level: int) -> float:
-        """Add a level that is clearly larger than the last one, and return its cost."""
-        self.size = max(self.basis.size(_LEVELS[level][0]), int(1.4 * self.size) + 2)
-        self.planned.append((level, self.basis.reduce(self.size)))
-        return self.planned[-1][1].system.cost()
+    def plan(self, last: int) -> float:
+        """Plan what is missing of this level and the one before, and return the cost."""
+        for level in range(max(self.level + 1, last - 1), last + 1):
+            # Each must be clearly larger than the last, or their agreement would say nothing.
+            self.size = max(self.basis.size(_LEVELS[level].weakest), int(1.4 * self.size) + 2)
+            self.planned.append((level, self.basis.reduce(self.size)))
+        self.level = last
+        return sum(reduction.system.cost() for _, reduction in self.planned)
 
 
-def settled_scores(
-    system: System,
-    folds: Sequence[tuple[Fold, Seeds]],
-    blur: float,
-    max_iter: int,
-    n_jobs: int | None,
-) -> list[dict[int, np.ndarray] | None]:
-    """Return each fold's scores by tested disease, or None where the full solve is the better way.
+@dataclass(frozen=True)
+class Refiner:
+    """``depth`` is the last rank that the caller needs: AUC50 is blind to the rest."""
 
-    A held-out rank from these scores is within 1 place or 0.5% of the exact one.
-    """
-    results: list[dict[int, np.ndarray] | None] = [None] * len(folds)
-    # A reduced problem needs about half the iterations of the full one, but fills tiles less well.
-    budget = system.cost()
-    with serial_blas:
-        bases: dict[int, Basis] = {}
-        pending: list[_Query] = []
-        for number, (fold, seeds) in enumerate(folds):
-            if queries := _plan_fold(system, number, fold, seeds, bases, budget):
-                results[number] = {}
-                pending += queries
-        for level in range(2, len(_LEVELS) + 1):
-            _solve_planned(pending, max_iter, n_jobs)
-            unsettled = []
-            for query in pending:
-                if (found := results[query.fold]) is None:
-                    continue
-                if query.converged and _is_settled(query, blur):
-                    found[query.basis.disease] = query.scores[-1]
-                elif query.converged and level < len(_LEVELS) and query.plan(level) < budget:
-                    unsettled.append(query)
-                else:
-                    results[query.fold] = None
-            pending = [query for query in unsettled if results[query.fold] is not None]
-    return results
+    system: System
+    shared: Shared | None
+    depth: float
+    blur: float
+    max_iter: int
+    n_jobs: int | None
 
+    def scores(self, folds: Sequence[tuple[Fold, Seeds]]) -> list[dict[int, np.ndarray] | None]:
+        """Return each fold's scores by tested disease, or None where the full solve is better."""
+        results: list[dict[int, np.ndarray] | None] = [None] * len(folds)
+        first_trusted = 2 if self.shared is None else 1
+        first = 0 if self.depth < self.system.topology.n_genes / 10 else first_trusted
+        # A reduced problem needs about half the iterations of the full one, but fills tiles less.
+        budget = self.system.cost()
+        with serial_blas:
+            bases: dict[int, Basis] = {}
+            pending: list[_Query] = []
+            for number, (fold, seeds) in enumerate(folds):
+                if queries := self._plan(number, fold, seeds, bases, first, budget):
+                    results[number] = {}
+                    pending += queries
+            while pending:
+                self._solve(pending)
+                for query in pending:
+                    if (found := results[query.fold]) is None:
+                        continue
+                    level = max(query.level + 1, first_trusted)
+                    if query.converged and self._is_settled(query):
+                        found[query.basis.disease] = query.scores[-1]
+                    elif not query.converged or level == len(_LEVELS) or query.plan(level) > budget:
+                        results[query.fold] = None
+                pending = [q for q in pending if q.planned and results[q.fold] is not None]
+        return results
 
-def _plan_fold(
-    system: System, number: int, fold: Fold, seeds: Seeds, bases: dict[int, Basis], budget: float
-) -> list[_Query]:
-    """Plan the first two levels, or nothing as soon as they look dearer than the full solve."""
-    tested = [entry for entry in fold.by_disease() if entry[0] >= 0]
-    queries, cost = [], 0.0
-    for disease, rows, rivals in tested:
-        if disease not in bases:
-            bases[disease] = Basis(system, disease)
-        genes = fold.test.gene[rows]
-        queries.append(_Query(number, bases[disease], seeds, genes[genes >= 0], rivals))
-        cost += queries[-1].plan(0) + queries[-1].plan(1)
-        if cost / len(queries) * len(tested) > budget:
-            return []
-    return queries
+    def _plan(
+        self,
+        number: int,
+        fold: Fold,
+        seeds: Seeds,
+        bases: dict[int, Basis],
+        level: int,
+        budget: float,
+    ) -> list[_Query]:
+        """Plan a fold's first solves, or nothing as soon as they look dearer than the full one."""
+        tested = [entry for entry in fold.by_disease() if entry[0] >= 0]
+        seeds = seeds if self.shared is None else seeds.less(self.shared.seeds)
+        queries, cost = [], 0.0
+        for disease, rows, rivals in tested:
+            if disease not in bases:
+                bases[disease] = Basis(self.system, disease)
+            genes = fold.test.gene[rows]
+            queries.append(_Query(number, bases[disease], seeds, genes[genes >= 0], rivals))
+            # Some of those that start at level 0 will need the dearer ones too.
+            cost += queries[-1].plan(level) * (1 if level else 3)
+            if cost / len(queries) * len(tested) > budget:
+                return []
+        return queries
 
-
-def _solve_planned(queries: list[_Query], max_iter: int, n_jobs: int | None) -> None:
-    # Levels are kept apart, so that the tiles of a coarse one can stop early.
-    jobs = sorted(
-        ((level, query, reduction) for query in queries for level, reduction in query.planned),
-        key=lambda job: job[0],
-    )
-    for batch in _batches(jobs):
-        system, seeds, problem = stack(
-            [(reduced, query.seeds.mixed(mixing)) for _, query, (reduced, mixing) in batch]
+    def _solve(self, queries: list[_Query]) -> None:
+        # Levels are kept apart, so that the tiles of a coarse one can stop early.
+        jobs = sorted(
+            ((level, query, reduction) for query in queries for level, reduction in query.planned),
+            key=lambda job: job[0],
         )
-        targets = np.diff(problem, prepend=-1) > 0
-        tols = np.array([_LEVELS[level][1] for level, *_ in batch])
-        solution = Solver(system, problem).solve(
-            seeds, tols, max_iter, n_jobs=n_jobs, watched=targets
-        )
-        for number, column in enumerate(np.flatnonzero(targets)):
-            query = batch[number][1]
-            query.scores = [*query.scores[-1:], solution.column(system.topology, column)]
-            query.converged &= solution.converged[number] and not solution.underflowed[number]
-            query.planned = []
+        for batch in _batches(jobs):
+            levels, owners, _ = zip(*batch, strict=True)
+            system, seeds, problem = stack(
+                [(reduced, query.seeds.mixed(mixing)) for _, query, (reduced, mixing) in batch]
+            )
+            targets = np.flatnonzero(np.diff(problem, prepend=-1))
+            score_tol, added = np.full(len(problem), np.inf), {}
+            _, tol, score_tol[targets] = np.array(_LEVELS)[list(levels)].T
+            if self.shared is not None:
+                known = (self.shared.scores_of(query.basis.disease) for query in owners)
+                added = dict(zip(targets, known, strict=True))
+            solution = Solver(system, problem).solve(
+                seeds, tol, self.max_iter, score_tol=score_tol, added=added, n_jobs=self.n_jobs
+            )
+            converged = solution.converged & ~solution.underflowed
+            for query, column, ok in zip(owners, targets, converged, strict=True):
+                query.scores = [*query.scores[-1:], solution.column(system.topology, column)]
+                query.converged, query.planned = query.converged and ok, []
+
+    def _is_settled(self, query: _Query) -> bool:
+        rivals = [scores[query.rivals] for scores in query.scores]
+        for gene in query.genes:
+            own = [float(scores[gene]) for scores in query.scores]
+            if own[-1] > 0 and count_above(rivals[-1], own[-1], self.blur)[0] > 3 * self.depth + 50:
+                continue
+            if len(own) < 2 or not _agree(*rivals, *own, self.blur):
+                return False
+        return True
 
 
 def _batches(jobs: list[tuple[int, _Query, Reduction]]) -> Iterator[list]:
     """Split the jobs evenly into batches of bounded memory."""
-    unknowns = np.cumsum([reduction.system.n_unknowns() for *_, reduction in jobs])
-    if len(jobs):
-        n_batches = -(-unknowns[-1] // _UNKNOWNS_PER_BATCH)
-        batch_of = (unknowns - 1) * n_batches // max(unknowns[-1], 1)
-        for batch in np.unique(batch_of):
-            yield [jobs[number] for number in np.flatnonzero(batch_of == batch)]
+    unknowns = np.cumsum([reduction.system.n_unknowns() + 1 for *_, reduction in jobs])
+    n_batches = -(-unknowns[-1] // _UNKNOWNS_PER_BATCH)
+    batch_of = (unknowns - 1) * n_batches // unknowns[-1]
+    for batch in np.unique(batch_of):
+        yield [jobs[number] for number in np.flatnonzero(batch_of == batch)]
 
 
-def _is_settled(query: _Query, blur: float) -> bool:
-    coarse, fine = (scores[query.rivals] for scores in query.scores)
-    for gene in query.genes:
-        rough, score = (float(scores[gene]) for scores in query.scores)
-        above, _ = count_above(fine, score, blur)
-        allowed = max(1, 0.005 * (above + 1))
-        if abs(count_above(coarse, rough, blur)[0] - above) > _GAIN * allowed:
-            return False
-        if score == 0:  # nothing reaches it, so only the number of reached genes matters
-            if rough == 0:
-                continue
-            return False
-        # An error that all nearby scores share moves no rank.
-        near = (fine > score / 2) & (fine < score * 2)
-        ratios = np.append(coarse[near] / fine[near], rough / score)
-        changes = ratios - np.median(ratios)
-        error = max(abs(changes[-1]), changes.std()) / _GAIN
-        # Rivals that tie with the gene at both levels are its twins, and stay tied.
-        gaps = fine[near] / score - 1
-        twins = (np.abs(gaps) <= blur) & (np.abs(coarse[near] - rough) <= 10 * blur * rough)
-        doubtful = gaps[(np.abs(gaps) <= error + blur) & ~twins]
-        if error > 0.25 or max((doubtful > 0).sum(), (doubtful <= 0).sum()) > allowed:
-            return False
-    return True
+def _agree(coarse: np.ndarray, fine: np.ndarray, rough: float, score: float, blur: float) -> bool:
+    """Tell whether a gene's rank is safe to 1 place or 0.5%, from its rivals' scores and its own."""
+    above, _ = count_above(fine, score, blur)
+    allowed = max(1, 0.005 * (above + 1))
+    if abs(count_above(coarse, rough, blur)[0] - above) > _GAIN * allowed:
+        return False
+    if score == 0:  # nothing reaches it, so only the number of reached genes matters
+        return rough == 0
+    # An error that all nearby scores share moves no rank.
+    near = (fine > score / 2) & (fine < score * 2)
+    ratios = np.append(coarse[near] / fine[near], rough / score)
+    changes = ratios - np.median(ratios)
+    error = max(abs(changes[-1]), changes.std()) / _GAIN
+    # Rivals that tie with the gene at both levels are its twins, and stay tied.
+    gaps = fine[near] / score - 1
+    twins = (np.abs(gaps) <= blur) & (np.abs(coarse[near] - rough) <= 10 * blur * rough)
+    doubtful = gaps[(np.abs(gaps) <= error + blur) & ~twins]
+    return error < 0.25 and max((doubtful > 0).sum(), (doubtful <= 0).sum()) <= allowed

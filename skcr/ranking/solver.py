@@ -1,5 +1,6 @@
 """Preconditioned conjugate gradients on a system that is never assembled."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,19 +73,24 @@ class Solver:
         max_iter: int,
         *,
         n_jobs: int | None = None,
-        watched: np.ndarray | None = None,
+        score_tol: float | np.ndarray = np.inf,
         all_slots: bool = False,
         resume: "Solver | None" = None,
+        added: Mapping[int, np.ndarray] = {},
     ) -> Solution:
-        """Iterate until the residual is within ``tol`` of the seeds, and of the scores themselves.
+        """Iterate until each problem's residual is within ``tol`` of its seeds.
 
-        Ranks turn on scores that are many orders of magnitude below the largest. So in each
-        ``watched`` column (by default all), residual over score must average at most ``tol``
-        across the center's genes. ``resume`` is a solver of the same shape that has solved for
-        all slots. This one starts from its solution, and overwrites it.
+        Ranks turn on scores that are many orders of magnitude below the largest. So in each column,
+        residual over score must also average at most ``score_tol`` across the center's genes.
+
+        ``resume`` is a solver of the same shape that has solved for all slots: this one starts from
+        its solution, and overwrites it. ``added`` holds scores by column, from other seeds, to which
+        the solution is added.
         """
         layout, system = self.layout, self.system
         vectors = self.vectors = self._allocate(all_slots) if resume is None else resume._recycle()
+        for number, scores in added.items():
+            vectors.x[layout.locate(system.topology, number, 0, np.s_[:-1])] = scores
         entry, slot = np.nonzero(seeds.values)
         column = seeds.column[entry]
         places = layout.locate(system.topology, column, slot, seeds.gene[entry])
@@ -93,9 +99,6 @@ class Solver:
             self.problem[column], values * seeds.values[entry, slot], self.n_problems
         )
         floor = size * np.finfo(self.dtype).tiny ** 0.8
-        column_tol = np.broadcast_to(tol, size.shape)[self.problem]
-        if watched is not None:
-            column_tol = np.where(watched, column_tol, np.inf)
         active, underflowed = size > 0, np.zeros(self.n_problems, bool)
         step, previous, n_iter = np.ones(self.n_problems), np.zeros(self.n_problems), 0
         with thread_map(n_jobs if len(self.tile_chunks) > 1 else 1) as each:
@@ -106,7 +109,7 @@ class Solver:
             np.subtract.at(vectors.s, places, values.astype(self.dtype))
             while True:
                 energy, error = self._sweep(each, vectors, kernels.FORWARD, step, active)
-                rough = np.bincount(self.problem, error > column_tol) > 0
+                rough = np.bincount(self.problem, error > score_tol) > 0
                 active &= rough | (energy > tol**2 * size)
                 underflowed |= active & (energy <= floor)
                 active &= ~underflowed

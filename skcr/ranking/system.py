@@ -49,6 +49,17 @@ class Seeds(NamedTuple):
     gene: np.ndarray  # (entries,)
     values: np.ndarray  # (entries, slots), zero where the slot's graph lacks the gene
 
+    def less(self, other: "Seeds") -> "Seeds":
+        """Subtract other seeds, and keep only the entries that differ."""
+        column, gene, values = map(np.concatenate, zip(self, other, strict=True))
+        values[len(self.gene) :] *= -1
+        keys = column.astype(np.int64) << 32 | gene
+        _, first, entry = np.unique(keys, return_index=True, return_inverse=True)
+        totals = np.zeros((len(first), values.shape[1]))
+        np.add.at(totals, entry, values)
+        differs = totals.any(axis=1)
+        return Seeds(column[first[differs]], gene[first[differs]], totals[differs])
+
     def mixed(self, mixing: sparse.csr_array) -> "Seeds":
         """Return the seeds of new columns, each a combination of the old ones."""
         shares = mixing[self.column]

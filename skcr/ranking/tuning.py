@@ -9,7 +9,7 @@ import pandas as pd
 
 from skcr._checks import check_choice
 from skcr._parallel import with_progress
-from skcr.metrics import make_rank_scorer, rank_metric
+from skcr.metrics import metric_depth, rank_metric
 from skcr.ranking.base import rank_columns
 from skcr.ranking.crstar import CRstarRanker
 from skcr.ranking.evaluation import Batched, make_splits, place_splits
@@ -107,7 +107,7 @@ class CRstarRankerCV(PropagatingRanker):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Choose the parameters, then take all known pairs as seeds. See `CRstarRanker.fit`."""
         check_choice("tune_networks", self.tune_networks, (False, True))
-        make_rank_scorer([self.scoring])
+        depth = metric_depth([self.scoring])
         axes = {"alpha": self.alphas, "beta": self.betas, "c": self.cs}
         values = [np.array(axis, dtype=object, ndmin=1).tolist() for axis in axes.values()]
         grid = [dict(zip(axes, point, strict=True)) for point in product(*values)]
@@ -123,7 +123,7 @@ class CRstarRankerCV(PropagatingRanker):
         sizes = np.array([len(split.test) for split in splits])
 
         def evaluate(model: Any) -> np.ndarray:
-            folds = place_splits(Batched(model, pairs, choice), splits, self.n_jobs, False)
+            folds = place_splits(Batched(model, pairs, choice, depth), splits, self.n_jobs, False)
             return rank_metric(rank_columns([p for fold in folds for p in fold]), self.scoring)
 
         by_pair = np.array(

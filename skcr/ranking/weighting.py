@@ -28,10 +28,10 @@ class LearnedWeights(Propagation):
         # Weights depend on the large scores only, and while they move they need those only roughly.
         # The objective has many local minima: a tight tol asks for the one of plain alternation.
         is_plain = self.tol < TIGHT_TOL
-        rough = {"n_jobs": self.n_jobs, "watched": np.zeros(len(weights), bool)}
+        n_jobs = self.n_jobs
         solver = Solver(system)
         solution = solver.solve(
-            seeds, 1e-6 if is_plain else 3e-3, self.max_iter, all_slots=True, **rough
+            seeds, 1e-6 if is_plain else 3e-3, self.max_iter, all_slots=True, n_jobs=n_jobs
         )
         n_iter, per_round = solution.n_iter, solution.n_iter if is_plain else solution.n_iter // 2
         stride, last_move, is_exact = np.ones((len(weights), 1)), np.zeros_like(weights), False
@@ -51,7 +51,7 @@ class LearnedWeights(Propagation):
             else:
                 solver, last = Solver(self.system(weights=weights)), solver
                 solution = solver.solve(
-                    seeds, self.tol / 100, max(1, per_round), resume=last, **rough
+                    seeds, self.tol / 100, max(1, per_round), resume=last, n_jobs=n_jobs
                 )
             n_iter += solution.n_iter
         else:
