@@ -16,68 +16,71 @@ from skcr.tensor.kernels import descend, largest
 _RIDGE_GRID = np.logspace(-9, 2, 45)  # times the largest eigenvalue
 _WHITENING = -0.35  # the power of each mode's covariance; -0.5 would whiten it fully
 _WHITENING_LIMIT = 2**27  # numbers in X, past which a second copy is not worth its memory
-_KAPPA = 5.0
-_SUM = 10.0
-_UCB = 1.0
 
 
 class Member(NamedTuple):
     """One linear model of the stack."""
 
-    coef: np.ndarray  # for each stored row
     held_out: np.ndarray  # (folds, samples): predictions, valid where a fold holds the sample out
+    optimism: float = 0.0  # roughly how many choices were tuned on those same predictions
 
 
-def dense_members(problem: Problem, leave_one_out: bool) -> list[Member]:
+Fitted = tuple[Member, np.ndarray]  # with a coefficient for each stored row
+
+
+def dense_members(problem: Problem) -> list[Fitted]:
     """Fit a ridge, a ridge on whitened modes, and an elastic net."""
     null = Fold(problem, problem.weights)
-    jobs: list[Callable[[], Member | None]] = [
-        partial(_whitened_ridge, null, leave_one_out),
-        partial(ridge, null, problem.design.tensor.data, leave_one_out),
+    jobs: list[Callable[[], Fitted | None]] = [
+        partial(_whitened_ridge, null),
+        partial(ridge, null, problem.design.tensor.data),
     ]
     members = [*problem.design.map(lambda job: job(), jobs), _elastic_net(null)]
     return [member for member in members if member is not None]
 
 
-def stack(problem: Problem, held_out: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def stack(problem: Problem, members: list[Member]) -> tuple[np.ndarray, np.ndarray]:
     """Return non-negative weights for the members' departures from the empty model, and the blend.
 
-    They minimise the held-out loss, with a weak pull towards equal weights that sum to 1.
+    They minimise the held-out loss, with a charge for each member's optimism and a weak pull
+    towards equal weights that sum to 1.
     """
+    held_out = [member.held_out for member in members]
     empty = np.array([Fold(problem, weights).prediction for weights in problem.train])
     departures = np.array(held_out) - empty
     tested = problem.test > 0
     columns, y = departures[:, tested].T, np.broadcast_to(problem.y, empty.shape)[tested]
     size = problem.effective_size(problem.test.sum(axis=0))
     weights = problem.test[tested] * size / problem.test.sum()
-    best = min(float(problem.mean_loss(problem.fold_losses(list(p)))) for p in held_out)
+    best = min(problem.held_out_loss(p)[0] for p in held_out)
     count, noise = len(held_out), problem.loss.dispersion(best)
     # Log-odds from a least-squares fit have no natural scale, so their sum is left free.
-    pulls = [_KAPPA] * count + [_SUM] if problem.loss.is_quadratic else [0.5] * count + [0]
-    prior = np.sqrt(noise * np.array(pulls))[:, None] * np.vstack([np.eye(count), np.ones(count)])
-    shares = equal = np.full(count, 1 / count)
+    pulls = np.array([3] * count + [30] if problem.loss.is_quadratic else [1] * count + [0])
+    prior = np.sqrt(noise * pulls)[:, None] * np.vstack([np.eye(count), np.ones(count)])
+    aims = np.append(1 / count - np.array([member.optimism for member in members]) / pulls[0], 1)
+    shares = np.full(count, 1 / count)
     for _ in range(1 if problem.loss.is_quadratic else 20):
         blend = columns @ shares
         curvature, residual = problem.loss.linearise(y, empty[tested] + blend)
         root = np.sqrt(weights * curvature)
         system = np.vstack([columns * root[:, None], prior])
-        shares = nnls(system, np.r_[(blend + residual) * root, prior @ equal])[0]
+        shares = nnls(system, np.r_[(blend + residual) * root, np.sqrt(noise * pulls) * aims])[0]
     return shares, empty + np.tensordot(shares, departures, 1)
 
 
-def ridge(fold: Fold, data: np.ndarray, leave_one_out: bool, exact: bool = True) -> Member:
+def ridge(fold: Fold, data: np.ndarray, exact: bool = True) -> Fitted:
     """Fit a ridge to the fold's residual, with the penalty that predicts held-out samples best."""
     problem, residual = fold.problem, fold.fit.residual.astype(float)
     weights = fold.fit.weights.astype(float)
     root, basis, vectors, values = _spectrum(data, problem.covariates, weights, exact)
     if not values.size:
-        return Member(np.zeros(len(data)), np.broadcast_to(fold.prediction, problem.test.shape))
+        return Member(np.broadcast_to(fold.prediction, problem.test.shape)), np.zeros(len(data))
     penalties = (values[-1] * _RIDGE_GRID).clip(
         max(values[0] / 1e3, 0 if exact else values[-1] / 1e5)
     )
     inverses = 1 / (values[:, None] + penalties)
     projections = (vectors.T @ (root * residual))[:, None]
-    if leave_one_out:
+    if problem.shuffled:  # leave one out, in closed form
         shrink = values[:, None] * inverses
         slack = 1 - ((basis * root) ** 2).sum(axis=0)[:, None] - vectors**2 @ shrink
         misfit = (root * residual)[:, None] - vectors @ (shrink * projections)
@@ -86,7 +89,7 @@ def ridge(fold: Fold, data: np.ndarray, leave_one_out: bool, exact: bool = True)
         # Near interpolation the errors rest on a few directions, and may be small by luck.
         spare = np.count_nonzero(weights) - len(basis) - len(values)
         freedom = (spare + (1 - shrink).sum(0)) ** 2 / (spare + ((1 - shrink) ** 2).sum(0))
-        best = ((errors**2).sum(axis=0) * (1 + _UCB * np.sqrt(2 / freedom))).argmin()
+        best = ((errors**2).sum(axis=0) * (1 + np.sqrt(2 / freedom))).argmin()
         held_out = fold.target - errors[:, best] / np.where(root > 0, root, 1)
     else:
         features = (vectors * np.sqrt(values)).T / np.where(root > 0, root, 1)
@@ -98,7 +101,7 @@ def ridge(fold: Fold, data: np.ndarray, leave_one_out: bool, exact: bool = True)
         held_out = paths[..., best]
     dual = root * (vectors @ (inverses[:, best] * projections[:, 0]))
     coef = np.concatenate([data[s].astype(float) @ dual for s in blocks(*data.shape)])
-    return Member(coef, np.broadcast_to(held_out, problem.test.shape))
+    return Member(np.broadcast_to(held_out, problem.test.shape)), coef
 
 
 def _ridge_path(
@@ -128,7 +131,7 @@ def _spectrum(
         vectors = columns.T @ vectors / np.sqrt(values.clip(1e-300))
     else:
         gram = np.zeros((side, side))
-        for run in blocks(*data.shape):
+        for run in blocks(len(data), min(side, 1024)):
             block = data[run].astype(float) if exact else data[run]
             gram += block.T @ block
         gram *= np.outer(root, root)
@@ -139,7 +142,7 @@ def _spectrum(
     return root, basis, vectors[:, keep], values[keep]
 
 
-def _whitened_ridge(null: Fold, leave_one_out: bool) -> Member | None:
+def _whitened_ridge(null: Fold) -> Fitted | None:
     """Fit a ridge after damping what the rows of each mode have in common.
 
     In a connectome a few patterns, such as global signal, dominate every row and say little.
@@ -154,10 +157,9 @@ def _whitened_ridge(null: Fold, leave_one_out: bool) -> Member | None:
         return None
     dense = _filter(dense, filters, shape)
     kept = design.entries[1:] if design.symmetric_modes else slice(None)
-    member = ridge(null, dense[kept], leave_one_out, exact=dense.dtype == float)
     coef = np.zeros((len(dense), 1))
-    coef[kept, 0] = member.coef
-    return Member(design.fold_in(_filter(coef, filters, shape)), member.held_out)
+    member, coef[kept, 0] = ridge(null, dense[kept], exact=dense.dtype == float)
+    return Member(member.held_out, 1.0), design.fold_in(_filter(coef, filters, shape))
 
 
 def _filters(design: Design, dense: np.ndarray, n_samples: float) -> dict[int, np.ndarray]:
@@ -188,7 +190,7 @@ def _filter(
     return dense
 
 
-def _elastic_net(null: Fold) -> Member:
+def _elastic_net(null: Fold) -> Fitted:
     """Fit an elastic net, for effects that are sparse but scattered over rows and columns."""
     problem = null.problem
     data = problem.design.tensor.data
@@ -196,7 +198,7 @@ def _elastic_net(null: Fold) -> Member:
     # A fold's model is the rows that it uses and their coefficients.
     models = [(np.empty(0, np.int64), np.empty(0))] * len(folds)
     predictions = [fold.prediction for fold in folds]
-    best = float(problem.mean_loss(problem.fold_losses(predictions))), np.inf, models, predictions
+    best = problem.held_out_loss(predictions)[0], np.inf, models, predictions
     penalty, failures = np.inf, 0
 
     def solve(fold: Fold, slope: np.ndarray, model: tuple[np.ndarray, np.ndarray]) -> tuple:
@@ -217,7 +219,7 @@ def _elastic_net(null: Fold) -> Member:
             lambda task: solve(*task), zip(folds, slopes, models, strict=True)
         )
         predictions = [fold.prediction for fold in folds]
-        loss = float(problem.mean_loss(problem.fold_losses(predictions)))
+        loss = problem.held_out_loss(predictions)[0]
         failures = 0 if loss < 0.995 * best[0] else failures + 1
         best = (loss, penalty, models, predictions) if loss < best[0] else best
         if failures == 2:
@@ -231,4 +233,4 @@ def _elastic_net(null: Fold) -> Member:
         whole = Fold(problem, problem.weights, mean[rows] @ data[rows])
         rows, values = solve(whole, gradients([whole])[0], (rows, mean[rows]))
         mean[rows] += values
-    return Member(mean / 2, np.array(predictions))
+    return Member(np.array(predictions), 0.5), mean / 2

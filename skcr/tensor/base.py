@@ -2,8 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,14 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from skcr._checks import check_choice, check_number
-from skcr._parallel import serial_blas, thread_map
+from skcr._parallel import serial_blas, thread_count, thread_map
 from skcr.tensor import inputs
 from skcr.tensor.losses import Loss
-
-if TYPE_CHECKING:
-    from skcr.tensor.design import Design
-    from skcr.tensor.folds import Problem
-    from skcr.tensor.model import Model
 
 # Below this many numbers, handing work to threads takes longer than doing it.
 _THREADED = 2**19
@@ -107,135 +102,78 @@ class BoostedTensorModel(BaseEstimator):
         from skcr.tensor.design import make_design
         from skcr.tensor.folds import Problem, whiten
         from skcr.tensor.model import find_twins, fit_model
+        from skcr.tensor.units import Units, attributes
 
         shape = inputs.tensor_shape(X, self.tensor_shape, self.n_covariates)
         weights = inputs.sample_weights(sample_weight, len(X))
-        train = test = weights[None]
+        covariates, centres, spreads = inputs.covariates(X, self.n_covariates, weights)
+        basis, mixing = whiten(covariates, weights)
+        folds = self._folds(X, y, weights, groups, len(basis))
+        settings = Settings(*(getattr(self, name) for name in Settings._fields))
+
+        fits, threads = [], thread_count(self.n_jobs)
+        with thread_map(threads if X.size >= _THREADED else 1) as map, serial_blas:
+            entrywise = self.scaling == "entry"
+            design = make_design(X, shape, weights, basis, self.symmetric, entrywise, map)
+            twins = find_twins(X, y, design)
+            x_scale = 1.0 if self.scaling else design.scales[design.tensor.rows.max()]
+            for target in targets:
+                mean, scale, loss_unit = 0.0, 1.0, 0.5  # the log loss is half the deviance
+                if loss.is_quadratic:
+                    target, mean, scale = inputs.standardise(target, weights)
+                    loss_unit = scale**2
+                unit = 1.0 if self.scaling else scale * x_scale
+                penalty = None if self.penalty is None else self.penalty / unit
+                problem = Problem(design, target, loss, basis, weights, twins, *folds)
+                model = fit_model(problem, settings, penalty, bool(self.background))
+                units = Units(mean, scale, x_scale, unit, loss_unit, centres, mixing / spreads)
+                fits.append((model, units))
+        if not all(model.record.finished for model, _ in fits):
+            message = f"A path was cut short at max_steps={self.max_steps}. Raise it, or step_size."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+        del problem  # so that the working copy is gone before the dense attributes are made
+        design = design.without_data()
+        self.tensor_shape_, self.symmetric_modes_ = shape, design.symmetric_modes
+        self.n_features_in_ = math.prod(shape) + self.n_covariates
+        scales = design.scales[design.tensor.rows] if self.scaling else np.ones(shape)
+        self.scale_ = scales.reshape(shape)
+        return [attributes(model, design, units) for model, units in fits]
+
+    def _folds(
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray,
+        groups: ArrayLike | None,
+        n_covariates: int,
+    ) -> tuple[np.ndarray, np.ndarray, bool]:
+        """Return the folds' training and held-out weights, and whether samples are exchangeable."""
         if self.penalty is None:
             splitting = self.cv, is_classifier(self), self.random_state
             train, test = inputs.fold_weights(X, y, weights, groups, *splitting)
-        covariates, centres, spreads = inputs.covariates(X, self.n_covariates, weights)
-        basis, mixing = whiten(covariates, weights)
-        if np.count_nonzero(train, axis=1).min() <= len(basis) + 1 and len(basis):
+        else:
+            train = test = weights[None]
+        fewest = np.count_nonzero(train, axis=1).min()
+        if n_covariates and fewest <= n_covariates + 1:
             raise ValueError(
-                f"{len(basis)} covariates leave nothing to learn from {len(X)} samples. "
+                f"{n_covariates} covariates leave nothing to learn from {fewest} training samples. "
                 "Use fewer covariates."
             )
-        settings = Settings(*(getattr(self, name) for name in Settings._fields))
-        leave_one_out = groups is None and inputs.is_count(self.cv)
-
-        results = []
-        n_jobs = self.n_jobs if X.size >= _THREADED or not inputs.is_count(self.n_jobs) else None
-        with thread_map(n_jobs) as map, serial_blas:
-            entrywise = self.scaling == "entry"
-            design = make_design(X, shape, weights, basis, self.symmetric, entrywise, map)
-            twins = find_twins(X, np.unique(y, return_inverse=True)[1], design)
-            # Without scaling, penalties and factors are given in the data's own units.
-            x_unit = 1.0 if self.scaling else float(design.scales[design.tensor.rows.max()])
-            for target in targets:
-                standard, centre, unit = target, 0.0, 1.0
-                if loss.is_quadratic:
-                    standard, centre, unit = inputs.standardise(target, weights)
-                penalty_unit = 1.0 if self.scaling else float(unit) * x_unit
-                penalty = None if self.penalty is None else self.penalty / penalty_unit
-                problem = Problem(design, standard, loss, basis, weights, twins, train, test)
-                model = fit_model(problem, settings, penalty, bool(self.background), leave_one_out)
-                result = _coefficients(model, design, unit, x_unit)
-                result |= _record(
-                    model, problem, unit**2 if loss.is_quadratic else 0.5, penalty_unit
-                )
-                slopes = result["covariate_coef_"] @ mixing / spreads
-                result["covariate_coef_"] = slopes
-                result["intercept_"] = float(result["intercept_"] + centre - slopes @ centres)
-                result["coef_"] = np.append(result["coef_tensor_"], slopes)
-                result["coef_tensor_"] = result["coef_"][: math.prod(shape)].reshape(shape)
-                results.append(result)
-                if not all(stage.finished for stage in model.boosted.stages):
-                    message = (
-                        f"A path was cut at max_steps={self.max_steps}. Raise it or step_size."
-                    )
-                    warnings.warn(message, ConvergenceWarning, stacklevel=3)
-
-        self.tensor_shape_, self.symmetric_modes_ = shape, design.symmetric_modes
-        self.n_features_in_ = math.prod(shape) + self.n_covariates
-        rows = design.tensor.rows.reshape(shape)
-        self.scale_ = design.scales[rows] if self.scaling else np.ones(shape)
-        self._varies = rows > 0
-        self._means = design.means[rows]
-        return results
+        return (
+            train,
+            test,
+            self.penalty is not None or (groups is None and inputs.is_count(self.cv)),
+        )
 
     def _check_samples(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         return inputs.samples_like_training(self, X)
 
-    def _stages(
-        self, X: np.ndarray, cp: Any, stages: np.ndarray, rank: int
-    ) -> Iterator[np.ndarray]:
-        """Yield, for each rank from 1, what the later components add to a prediction."""
-        for reached in range(1, max(rank, 1) + 1):
-            later = inputs.dense_cp(cp, stages > reached) * self._varies / self.scale_
-            yield inputs.linear(X, later.ravel()) - np.vdot(later, self._means)
-
-
-def _coefficients(model: "Model", design: "Design", unit: float, x_unit: float) -> dict[str, Any]:
-    """Return the model in the units of X and y, but with its covariates still whitened."""
-    sparse = design.spread(unit * model.sparse)
-    total, background, both = model.sparse, np.zeros(design.shape), sparse
-    if model.background is not None:
-        total, background = total + model.background, design.spread(unit * model.background)
-        both = sparse + background
-    total = total / design.scales
-    total[0] = 0
-    empty = not model.weights.size  # tensorly has no tensor of rank 0
-    weights = np.zeros(1) if empty else model.weights * unit / x_unit
-    factors = [np.zeros((f.shape[1], 1)) if empty else f.T.copy() for f in model.factors]
-    return {
-        "sparse_tensor_": sparse,
-        "background_tensor_": background,
-        "coef_tensor_": both,
-        "covariate_coef_": unit * (model.covariate_coef - total @ design.loadings),
-        "intercept_": unit * (model.intercept - total @ design.means),
-        "cp_": _cp_tensor(weights, factors),
-        "component_ranks_": np.zeros(1, int) if empty else model.stages,
-    }
-
-
-def _cp_tensor(weights: np.ndarray, factors: list[np.ndarray]) -> Any:
-    from tensorly.cp_tensor import CPTensor
-
-    return CPTensor((weights, factors))
-
-
-def _record(
-    model: "Model", problem: "Problem", loss_unit: float, penalty_unit: float
-) -> dict[str, Any]:
-    """Return the attributes that describe the search."""
-    from skcr.tensor.boosting import standard_error
-
-    def summary(losses: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
-        table = loss_unit * np.reshape(losses, (len(losses), len(problem.test)))
-        return {"mean_loss": problem.mean_loss(table), "std_error": standard_error(table)}
-
-    boosted = model.boosted
-    kept = boosted.stages[1:]
-    tried = [
-        (rank, penalty, losses, penalty == chosen and rank <= len(kept))
-        for rank, (penalties, table, chosen) in enumerate(boosted.curves, 1)
-        for penalty, losses in zip(penalties, table, strict=True)
-    ]
-    return {
-        "rank_": len(kept),
-        "penalties_": penalty_unit * np.array([stage.penalty for stage in kept]),
-        "relaxed_": any(stage.relaxed for stage in kept),
-        "stop_reason_": boosted.stop_reason,
-        "cv_curves_": {
-            "rank": np.array([row[0] for row in tried], int),
-            "penalty": penalty_unit * np.array([row[1] for row in tried]),
-            **summary([row[2] for row in tried]),
-            "chosen": np.array([row[3] for row in tried], bool),
-        },
-        "rank_curve_": {
-            "rank": np.arange(len(boosted.rank_losses)),
-            **summary(boosted.rank_losses),
-        },
-    }
+    def _later(self, X: np.ndarray, pieces: list, rank: int) -> np.ndarray:
+        """Return what the components that entered after ``rank`` add to the predictions."""
+        coef = np.zeros(self.n_features_in_ + 1)
+        for stage, piece in pieces:
+            if stage > rank:
+                np.add.at(coef, *piece)
+        return inputs.linear(X, coef[:-1]) + coef[-1]

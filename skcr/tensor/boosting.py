@@ -1,5 +1,6 @@
 """Deflation: add unit-rank components while cross-validation finds that they help."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,13 +10,14 @@ import numpy as np
 
 from skcr.tensor.folds import Component, Fold, Problem, evaluate, gradients
 from skcr.tensor.kernels import largest
-from skcr.tensor.relaxation import backfit, evidence, grow
+from skcr.tensor.relaxation import backfit, complete, evidence, grow
 from skcr.tensor.solvers import Alternating, Stagewise
 
-_RATIO = 0.8  # between neighbouring penalties
-_PATIENCE = 2  # penalties to try beyond the best
-_LEAST_GAIN = 0.005  # of the held-out loss, for a component to be kept
-_TEMPERATURE = 10.0  # in nats: a fold model this far behind in evidence counts 1/e as much
+_RATIO = 0.78  # between neighbouring penalties
+_PATIENCE = 2  # penalties to try beyond the best, unless the loss has clearly turned
+_LEAST_GAIN = 0.01  # of the held-out loss, for a component to be kept
+_TIE = 1e-9  # losses this close differ by rounding alone
+_TEMPERATURE = 15.0  # in nats: a fold model this far behind in evidence counts 1/e as much
 
 
 class Settings(NamedTuple):
@@ -31,94 +33,109 @@ class Settings(NamedTuple):
     final_model: str
 
 
-class Stage(NamedTuple):
-    """The fold models after one more component."""
+@dataclass
+class Stage:
+    """The fold models after one more component, and their held-out losses."""
 
     folds: list[Fold]
-    losses: np.ndarray  # held out, by fold
-    penalty: float = np.nan
+    penalty: float = math.inf
     relaxed: bool = False
     finished: bool = True
 
+    def __post_init__(self) -> None:
+        predictions = [fold.prediction for fold in self.folds]
+        self.loss, self.losses = self.folds[0].problem.held_out_loss(predictions)
+
 
 @dataclass
-class Boosted:
-    """A weighted sum of components, and the record of its search."""
+class Record:
+    """The course of the search."""
 
     stop_reason: str
-    components: list[tuple[float, Component]] = field(default_factory=list)
-    stages: list[Stage] = field(default_factory=list)  # the kept ones, from rank 0
-    curves: list[tuple[np.ndarray, np.ndarray, float]] = field(default_factory=list)
-    rank_losses: list[np.ndarray] = field(default_factory=list)
+    penalties: list[float] = field(default_factory=list)  # one for each rank that was kept
+    relaxed: bool = False
+    finished: bool = True  # no kept path ran out of steps
+    # Rows of (rank, penalty, mean loss, its error, chosen), and of (rank, mean loss, its error).
+    curves: list[tuple] = field(default_factory=list)
+    rank_curve: list[tuple] = field(default_factory=list)
 
 
-def standard_error(losses: np.ndarray) -> np.ndarray:
-    """Return the standard error of the mean over folds, which are along the last axis."""
-    return losses.std(axis=-1) / np.sqrt(max(losses.shape[-1] - 1, 1))
+class Boosted(NamedTuple):
+    """A weighted sum of components, and the fold models that it came from."""
+
+    components: list[tuple[float, Component]]
+    folds: list[Fold]
+    record: Record
 
 
 def boost(problem: Problem, settings: Settings) -> Boosted:
     """Choose each component's penalty, and the rank, on the held-out samples of every fold."""
     folds = [Fold(problem, weights) for weights in problem.train]
-    stages = [Stage(folds, _losses(folds))]
-    model = Boosted(f"The rank reached max_rank={settings.max_rank}.")
+    stages, curves = [Stage(folds)], []
+    reason = f"The rank reached max_rank={settings.max_rank}."
     for rank in range(1, settings.max_rank + 1):
         folds = stages[-1].folds
         slopes = gradients(folds)
         if _exhausted(folds, slopes):
-            model.stop_reason = _EXHAUSTED
+            reason = "Nothing is left to explain: the residual or the tensor is constant."
             break
-        stage = _search(folds, slopes, rank, settings, model)
-        if settings.relax:
-            stage = _relax(folds, slopes, stage, rank)
-        stages.append(stage)
-        before, after = (problem.mean_loss(s.losses) for s in stages[-2:])
-        if not after < before * (1 - _LEAST_GAIN):
-            model.stop_reason = f"Component {rank} did not lower the held-out loss enough."
+        points = _search(folds, slopes, rank, settings)
+        stage = points[_choose(points, settings.selection, _TIE)]
+        curves += [(rank, p.penalty, p.loss, _standard_error(p.losses), p is stage) for p in points]
+        stages.append(_relax(folds, slopes, stage, rank) if settings.relax else stage)
+        del slopes  # for a volume it is too large to hold twice
+        if not stages[-1].loss < stages[-2].loss * (1 - _LEAST_GAIN):
+            reason = f"Component {rank} did not lower the held-out loss by {_LEAST_GAIN:.0%}."
             break
 
-    model.rank_losses = [stage.losses for stage in stages]
-    rank = _choose(problem, np.array(model.rank_losses), settings.selection, _LEAST_GAIN)
-    gains = stages[0].losses - stages[rank].losses
-    if rank and problem.mean_loss(gains) < standard_error(gains):
-        rank, model.stop_reason = 0, "The gain over an empty model was within one standard error."
-    model.stages = stages[: rank + 1]
-    model.components = _combine(problem, model.stages, settings)
-    return model
+    rank = _choose(stages, settings.selection, _LEAST_GAIN)
+    if stages[0].loss - stages[rank].loss < _standard_error(stages[0].losses - stages[rank].losses):
+        rank, reason = 0, "The gain over an empty model was within one standard error."
+    kept = stages[: rank + 1]
+    components = _combine(problem, kept, settings)
+    added = max([rank] + [component.stage for _, component in components]) - rank
+    if added:
+        reason += f" All the samples together gave decisive evidence for {added} more."
+    record = Record(
+        reason,
+        [stage.penalty for stage in kept[1:]] + [0.0] * added,
+        added > 0 or any(stage.relaxed for stage in kept),
+        all(stage.finished for stage in kept),
+        [(*row[:-1], row[-1] and row[0] <= rank) for row in curves],
+        [(r, stage.loss, _standard_error(stage.losses)) for r, stage in enumerate(stages)],
+    )
+    return Boosted(components, kept[-1].folds, record)
 
 
 def boost_fixed(problem: Problem, settings: Settings, penalty: float) -> Boosted:
     """Add components with one penalty, on all the samples, until the next one is empty."""
     fold = Fold(problem, problem.weights)
-    model = Boosted(f"The rank reached max_rank={settings.max_rank}.")
-    model.stages.append(Stage([fold], np.empty(0)))
+    record = Record(f"The rank reached max_rank={settings.max_rank}.")
     for rank in range(1, settings.max_rank + 1):
         fold, finished = _fit_at(fold, penalty, rank, settings)
         if len(fold.components) < rank:
-            model.stop_reason = f"Component {rank} is empty at this penalty."
+            record.stop_reason = f"Component {rank} is empty at this penalty."
             break
-        model.stages.append(Stage([fold], np.empty(0), penalty, finished=finished))
-    model.components = [(1.0, component) for component in fold.components]
-    return model
+        record.penalties.append(penalty)
+        record.finished &= finished
+    return Boosted([(1.0, component) for component in fold.components], [fold], record)
 
 
-_EXHAUSTED = "Nothing is left to explain: the residual or the tensor is constant."
+def _standard_error(losses: np.ndarray) -> float:
+    centred = losses - losses.sum() / len(losses)
+    return math.sqrt(centred @ centred / len(losses) / max(len(losses) - 1, 1))
 
 
 def _exhausted(folds: Sequence[Fold], slopes: np.ndarray) -> bool:
     return max(slopes.max(), -slopes.min()) < 1e-6 or max(f.training_loss() for f in folds) < 1e-10
 
 
-def _losses(folds: Sequence[Fold]) -> np.ndarray:
-    return folds[0].problem.fold_losses([fold.prediction for fold in folds])
-
-
-def _choose(problem: Problem, losses: np.ndarray, selection: str, margin: float = 0.0) -> int:
-    """Pick a row of fold losses. The rows run from the simplest model to the most complex."""
-    means = problem.mean_loss(losses)
-    best = means.argmin()
-    slack = standard_error(losses[best]) if selection == "1se" else 0.0
-    return int(np.argmax(means <= max(means[best] / (1 - margin), means[best] + slack)))
+def _choose(stages: list[Stage], selection: str, margin: float) -> int:
+    """Pick the first stage, which is the simplest, whose loss is as good as the best."""
+    best = min(stages, key=lambda stage: stage.loss)
+    slack = _standard_error(best.losses) if selection == "1se" else 0.0
+    limit = max(best.loss / (1 - margin), best.loss + slack)
+    return next(k for k, stage in enumerate(stages) if stage.loss <= limit)
 
 
 def _penalties(slopes: np.ndarray) -> np.ndarray:
@@ -135,10 +152,10 @@ def _walk(
     # Steps are measured by their effect on the predictions, against what is left to explain.
     left = float(fit.weights @ fit.residual**2)
     effect = float(fit.weights @ design.tensor.data[row] ** 2) or 1.0
-    step, tol = settings.step_size * np.sqrt(left / effect), settings.step_size**2 * left / 20
+    step, tol = settings.step_size * np.sqrt(left / effect), settings.step_size**2 * left / 2
     solver: Stagewise | Alternating
     if settings.solver == "acs":
-        solver = Alternating(design.tensor, design.entries[row], settings.alpha, tol / 10)
+        solver = Alternating(design.tensor, design.entries[row], settings.alpha, tol / 20)
     else:
         solver = Stagewise(design.tensor, fit, design.entries[row], step, settings.alpha, tol)
     for penalty in penalties:
@@ -153,29 +170,21 @@ def _walk(
         yield point, finished
 
 
-def _search(
-    folds: list[Fold], slopes: np.ndarray, rank: int, settings: Settings, model: Boosted
-) -> Stage:
+def _search(folds: list[Fold], slopes: np.ndarray, rank: int, settings: Settings) -> list[Stage]:
     """Lower the penalty in all folds together, so that no fold's own held-out loss stops it."""
-    problem, penalties = folds[0].problem, _penalties(slopes)
+    penalties = _penalties(slopes)
     walks = [_walk(f, s, penalties, rank, settings) for f, s in zip(folds, slopes, strict=True)]
     points: list[Stage] = []
-    means: list[float] = []
-    while (count := _still_to_try(means, len(penalties))) > 0:
-        runs = problem.design.map(partial(_take, count=count), walks)
+    best = 0
+    while (count := min(best + 1 + _PATIENCE, len(penalties)) - len(points)) > 0:
+        runs = folds[0].problem.design.map(partial(_take, count=count), walks)
         for step in zip(*runs, strict=True):
             reached, finished = [fold for fold, _ in step], all(done for _, done in step)
-            points.append(Stage(reached, _losses(reached), penalties[len(points)], False, finished))
-            means.append(float(problem.mean_loss(points[-1].losses)))
-    losses = np.array([point.losses for point in points])
-    chosen = points[_choose(problem, losses, settings.selection, 1e-9)]
-    model.curves.append((penalties[: len(points)], losses, chosen.penalty))
-    return chosen
-
-
-def _still_to_try(means: list[float], limit: int) -> int:
-    best = int(np.argmax(np.array(means) <= min(means) * (1 + 1e-9))) if means else 0
-    return min(best + 1 + _PATIENCE, limit) - len(means)
+            points.append(Stage(reached, penalties[len(points)], False, finished))
+        best = _choose(points, "min", _TIE)
+        if points[-1].loss > 1.003 * points[best].loss:
+            break
+    return points
 
 
 def _take(walk: Iterator[tuple[Fold, bool]], count: int) -> list[tuple[Fold, bool]]:
@@ -191,8 +200,8 @@ def _relax(folds: list[Fold], slopes: np.ndarray, plain: Stage, rank: int) -> St
         return grow(folds[k], slopes[k], new, rank)
 
     grown = problem.design.map(rival, range(len(folds)))
-    relaxed = Stage(grown, _losses(grown), plain.penalty, relaxed=True)
-    return min(plain, relaxed, key=lambda stage: float(problem.mean_loss(stage.losses)))
+    relaxed = Stage(grown, plain.penalty, relaxed=True)
+    return min(plain, relaxed, key=lambda stage: stage.loss)
 
 
 def _fit_at(fold: Fold, penalty: float, rank: int, settings: Settings) -> tuple[Fold, bool]:
@@ -208,8 +217,6 @@ def _combine(
     problem: Problem, stages: list[Stage], settings: Settings
 ) -> list[tuple[float, Component]]:
     """Make the final model. Relaxed components are first refitted on all the samples."""
-    if len(stages) == 1:
-        return []
     last = max((rank for rank, stage in enumerate(stages) if stage.relaxed), default=0)
 
     def polish(fold: Fold) -> Fold:
@@ -220,8 +227,18 @@ def _combine(
 
     polished = problem.design.map(polish, stages[last].folds)
     scores = np.array([evidence(model) for model in polished])
+    best = scores.argmax()
+    # Evidence knows nothing of groups or of time, so it may overrule plain shuffled folds only.
+    if (
+        settings.relax
+        and settings.selection == "min"
+        and problem.shuffled
+        and last == len(stages) - 1
+    ):
+        polished[best] = complete(polished[best], last + 1, settings.max_rank)
+        scores[best] = evidence(polished[best])
     if settings.final_model == "single":
-        model = backfit(polished[scores.argmax()])
+        model = backfit(polished[best])
         for rank in range(last + 1, len(stages)):
             model, _ = _fit_at(model, stages[rank].penalty, rank, settings)
         return [(1.0, component) for component in model.components]

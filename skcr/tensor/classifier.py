@@ -46,9 +46,8 @@ class BoostedTensorClassifier(ClassifierMixin, BoostedTensorModel):
     ((100, 2), True)
     """
 
-    cp_: Any
-    component_ranks_: Any
     rank_: Any
+    _pieces: list
 
     def fit(
         self,
@@ -92,12 +91,9 @@ class BoostedTensorClassifier(ClassifierMixin, BoostedTensorModel):
     def staged_predict_proba(self, X: ArrayLike) -> Iterator[np.ndarray]:
         """Yield the probabilities from the components up to each rank, from 1."""
         full, X = self._log_odds(X), self._check_samples(X)
-        models = [(self.cp_, self.component_ranks_)]
-        if len(self.classes_) > 2:
-            models = list(zip(self.cp_, self.component_ranks_, strict=True))
-        stages = [self._stages(X, *model, np.max(self.rank_)) for model in models]
-        for later in zip(*stages, strict=True):
-            yield _probabilities(full - np.column_stack(later))
+        models = self._pieces if len(self.classes_) > 2 else [self._pieces]
+        for rank in range(1, max(np.max(self.rank_), 1) + 1):
+            yield _probabilities(full - np.transpose([self._later(X, m, rank) for m in models]))
 
     def _log_odds(self, X: ArrayLike) -> np.ndarray:
         return inputs.linear(self._check_samples(X), self.coef_.T) + self.intercept_

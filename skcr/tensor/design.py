@@ -1,8 +1,8 @@
 """The one working copy of X: samples last, centred and scaled, with each edge once."""
 
 import math
-from dataclasses import dataclass
-from itertools import combinations
+from dataclasses import dataclass, replace
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -41,6 +41,9 @@ class Design:
         out = np.empty((len(vectors), len(data)), data.dtype)
         self.map(lambda s: correlate(data, vectors, out, s.start, s.stop), blocks(*data.shape))
         return out
+
+    def without_data(self) -> "Design":
+        return replace(self, tensor=self.tensor._replace(data=np.empty((0, 0))))
 
     def fold_in(self, coef: np.ndarray) -> np.ndarray:
         """Turn a coefficient for each entry into one for each stored row."""
@@ -115,7 +118,7 @@ def make_design(
     if modes:
         diagonal = np.diagonal(rows.reshape(shape), 0, *modes).ravel()
         scales[diagonal[scales[diagonal] <= _ROUNDING * np.abs(means[diagonal])]] = 0
-    scales[0] = 0
+    scales[0] = means[0] = loadings[0] = 0
     constant = scales == 0
     data[constant], rows[constant[rows]] = 0, 0
     if not entrywise and not constant.all():
@@ -154,9 +157,13 @@ def _find_symmetry(
         mirrored = columns.swapaxes(*modes)
         above = columns < mirrored
         pairs = columns[above], mirrored[above]
-        return _columns_agree(flat, *pairs, 0, 1) and all(
-            map(lambda s: _columns_agree(flat, *pairs, s.start, s.stop), blocks(*flat.shape))
-        )
+        gap, variation = _asymmetry(flat, *pairs, 0, 2).sum(axis=1)
+        if not gap <= variation / 100:  # most data are told apart at once
+            return False
+        halves = pairwise([0, len(flat) // 2, len(flat)])
+        gaps, variations = np.add(*map(lambda run: _asymmetry(flat, *pairs, *run), halves))
+        # Each gap is weighed against how its own entry varies, which no offset or unit changes.
+        return bool((gaps <= 100 * _ROUNDING * variations).all())
 
     shape = columns.shape
     for a, b in combinations(range(len(shape)), 2) if symmetric else ():
@@ -186,17 +193,19 @@ def _refuse_non_finite(entries: np.ndarray, shape: tuple[int, ...]) -> None:
 
 
 @kernel
-def _columns_agree(X: np.ndarray, a: np.ndarray, b: np.ndarray, start: int, stop: int) -> bool:
+def _asymmetry(X: np.ndarray, a: np.ndarray, b: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """Sum how far columns ``a`` are from columns ``b``, and from their own values in sample -1."""
+    sums, last = np.zeros((3, a.size)), X[len(X) - 1]
+    gaps, variations, origins = sums[0], sums[1], sums[2]
+    for k in range(a.size):
+        origins[k] = last[a[k]]
     for sample in range(start, stop):
-        row, gap, size = X[sample], 0.0, 0.0
+        row = X[sample]
         for k in range(a.size):
-            left, right = np.float64(row[a[k]]), np.float64(row[b[k]])
-            gap += abs(left - right)
-            size += abs(left - np.float64(X[sample - 1, a[k]]))
-        # The gap is weighed against how much samples differ, which no offset or unit changes.
-        if not gap <= 100 * _ROUNDING * size:
-            return False
-    return True
+            value = np.float64(row[a[k]])
+            gaps[k] += abs(value - np.float64(row[b[k]]))
+            variations[k] += abs(value - origins[k])
+    return sums[:2]
 
 
 @kernel

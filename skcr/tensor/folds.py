@@ -1,11 +1,11 @@
 """Folds as sample weights over one copy of the data, each with a residual of its own."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from skcr.tensor.design import Design
 from skcr.tensor.kernels import Fit, Tensor, gather, project, support
@@ -21,7 +21,9 @@ class Component(NamedTuple):
 
     @classmethod
     def at(cls, factors: np.ndarray, stage: int) -> "Component":
-        return cls(np.array([factors, np.zeros_like(factors), factors != 0]), stage)
+        belief = np.zeros((3, factors.size))
+        belief[0], belief[2] = factors, factors != 0
+        return cls(belief, stage)
 
     @property
     def factors(self) -> np.ndarray:
@@ -40,15 +42,13 @@ class Problem:
     twins: np.ndarray  # equal for samples that repeat one another
     train: np.ndarray  # (folds, samples): the weights, zero for samples outside the training set
     test: np.ndarray  # likewise for the held-out set
+    shuffled: bool  # whether the folds are plain random ones, so that any sample may be left out
 
-    def fold_losses(self, predictions: Sequence[np.ndarray]) -> np.ndarray:
-        """Return each fold's mean held-out loss."""
-        losses = self.loss(self.y, np.asarray(predictions))
-        return (losses * self.test).sum(axis=-1) / self.test.sum(axis=1)
-
-    def mean_loss(self, fold_losses: np.ndarray) -> np.ndarray:
-        """Pool the folds' losses, which are along the last axis."""
-        return fold_losses @ self.test.sum(axis=1) / self.test.sum()
+    def held_out_loss(self, predictions: ArrayLike) -> tuple[float, np.ndarray]:
+        """Return the mean loss of each fold's predictions: over all the folds, and in each."""
+        sums = (self.loss(self.y, np.asarray(predictions)) * self.test).sum(axis=1)
+        totals = self.test.sum(axis=1)
+        return float(sums.sum() / totals.sum()), sums / totals
 
     def effective_size(self, weights: np.ndarray) -> float:
         """Count the independent samples. A weight of 2 and a repeated row count the same."""
@@ -123,7 +123,8 @@ class Fold:
         return float(self.problem.loss(self.problem.y, self.prediction) @ self.weights)
 
     def copy(self) -> "Fold":
-        twin = copy(self)
+        twin = object.__new__(Fold)  # copy.copy takes as long as a step of the path
+        vars(twin).update(vars(self))
         twin.fit = Fit(self.fit.weights, self.fit.basis, self.fit.residual.copy())
         twin.components = list(self.components)
         return twin

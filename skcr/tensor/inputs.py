@@ -1,7 +1,6 @@
 """Checks of what users pass to the tensor estimators, and its conversion to arrays."""
 
 import math
-from functools import reduce
 from numbers import Integral
 from typing import Any
 
@@ -169,11 +168,11 @@ def covariates(X: np.ndarray, count: int, weights: np.ndarray) -> tuple[np.ndarr
 
 
 def linear(X: np.ndarray, coef: np.ndarray) -> np.ndarray:
-    """Multiply the leading flat columns of X by ``coef``, converting a few samples at a time."""
+    """Multiply the flattened samples by ``coef``, converting a few samples at a time."""
     step = max(1, 2**18 // X[0].size)
     runs = (X[start : start + step] for start in range(0, len(X), step))
     with np.errstate(invalid="ignore"):
-        out = np.concatenate([run.reshape(len(run), -1)[:, : len(coef)] @ coef for run in runs])
+        out = np.concatenate([run.reshape(len(run), -1) @ coef for run in runs])
     if not np.isfinite(out).all():
         rows = examples(np.unique(np.nonzero(~np.isfinite(out))[0]))
         raise ValueError(
@@ -181,11 +180,3 @@ def linear(X: np.ndarray, coef: np.ndarray) -> np.ndarray:
             "infinite diagonal to 0."
         )
     return out
-
-
-def dense_cp(cp: Any, chosen: np.ndarray) -> np.ndarray:
-    """Sum some of the components of a CP tensor."""
-    total = np.zeros(cp.shape)
-    for k in np.flatnonzero(chosen):
-        total += cp.weights[k] * reduce(np.multiply.outer, [f[:, k] for f in cp.factors])
-    return total

@@ -158,7 +158,6 @@ def stagewise(
     fit: Fit,
     factors: np.ndarray,
     Z: np.ndarray,
-    curvature: np.ndarray,
     penalty: float,
     floor: float,
     step_size: float,
@@ -182,10 +181,10 @@ def stagewise(
             l1, l2 = other_norms(tensor, factors, mode)
             full = step_size / l1
             for i in range(bounds[mode], bounds[mode + 1]):
-                if curvature[i] == 0 and factors[i] == 0:
-                    continue
                 slope = 2 * (alpha * l2 * factors[i] - _dot(Z[i], pull))
-                bend = curvature[i] + alpha * l2
+                if factors[i] == 0 and -abs(slope) * full >= min(best[0], 0.0):
+                    continue  # it cannot win, whatever its curvature
+                bend = _weighted_dot(Z[i], Z[i], fit.weights) + alpha * l2
                 change = math.copysign(full, factors[i] if factors[i] != 0 else -slope)
                 rise = change * (slope + change * bend)
                 if rise < best[0]:
@@ -223,10 +222,8 @@ def stagewise(
                 for k in range(values.size):
                     values[k] *= change
                 for i in range(bounds[other], bounds[other + 1]):
-                    z = Z[i]
                     start = origin + (i - bounds[other]) * tensor.strides[other]
-                    gather(tensor, start, positions, values, z)
-                    curvature[i] = _weighted_dot(z, z, fit.weights)
+                    gather(tensor, start, positions, values, Z[i])
     return penalty, max_steps, False
 
 

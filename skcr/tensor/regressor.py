@@ -1,7 +1,7 @@
 """Sparse low-rank tensor regression as a scikit-learn estimator."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -117,9 +117,8 @@ class BoostedTensorRegressor(RegressorMixin, BoostedTensorModel):
 
     coef_: np.ndarray
     intercept_: float
-    cp_: Any
-    component_ranks_: np.ndarray
     rank_: int
+    _pieces: list
 
     def fit(
         self,
@@ -161,8 +160,6 @@ class BoostedTensorRegressor(RegressorMixin, BoostedTensorModel):
 
         The covariates and the background are in every stage, and the last stage is `predict`.
         """
-        full = self.predict(X)
-        for later in self._stages(
-            self._check_samples(X), self.cp_, self.component_ranks_, self.rank_
-        ):
-            yield full - later
+        full, X = self.predict(X), self._check_samples(X)
+        for rank in range(1, max(self.rank_, 1) + 1):
+            yield full - self._later(X, self._pieces, rank)

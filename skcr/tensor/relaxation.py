@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from skcr.tensor.folds import Component, Fold, evaluate
+from skcr.tensor.folds import Component, Fold, evaluate, gradients
 from skcr.tensor.kernels import climb, largest, relax
 from skcr.tensor.solvers import unit_factors, workspace
 
 # Whether each sweep visits only the non-zero entries, which costs about a tenth of visiting all.
 _GLANCE = np.array([True, True])
 _ROUND = np.array([False, True, True])
-_BLOCK_SIZES = np.array([3, 5, 8, 8])
-_LEAST_CHANCE = 0.05
-_RIVALS = 2
-_ROUNDS = 2
-_STARTS = 8
+# How many entries of each factor the search for blocks keeps in each round, before and after it
+# drops the poorer starts.
+_SCOUTING, _CLIMBING = np.array([6, 10]), np.array([10, 8, 8])
+# An entry less likely than this to be non-zero is dropped: from a new component, and from the rest.
+_YOUNG, _SETTLED = 0.05, 0.2
+_DECISIVE = 10.0  # nats of evidence
 
 
 def evidence(fold: Fold) -> float:
@@ -22,15 +23,18 @@ def evidence(fold: Fold) -> float:
     return -fold.size * surprise - sum(component.cost for component in fold.components)
 
 
-def grow(fold: Fold, gradient: np.ndarray, proposals: list[np.ndarray], stage: int) -> Fold:
+def grow(
+    fold: Fold, gradient: np.ndarray, proposals: list[np.ndarray], stage: int, effort: int = 1
+) -> Fold:
     """Return the fold with one more component, and with each refitted given the others.
 
-    The component starts from a proposal or from a block of the gradient, whichever fits better.
+    The component starts from a proposal or from a block of the gradient, whichever fits best.
+    A relaxed fold is returned as it is if that component is not promising.
     """
     tensor = fold.problem.design.tensor
     Z = workspace(tensor)
-    trials = []
-    for factors in [*proposals, *_blocks(fold, gradient)]:
+
+    def attempt(factors: np.ndarray) -> Fold:
         trial, direction = fold.copy(), evaluate(tensor, factors)
         weighted = direction * fold.fit.weights
         # Short of least squares, since the direction was chosen for fitting this very residual.
@@ -38,14 +42,42 @@ def grow(fold: Fold, gradient: np.ndarray, proposals: list[np.ndarray], stage: i
         trial.shift(length * direction)
         trial.components.append(Component.at(factors, stage))
         trial.components[-1].factors[: tensor.bounds[1]] *= length
-        _refit(trial, -1, Z, _GLANCE)
-        trials.append(trial)
-    best = max(trials, key=evidence, default=None)
+        _refit(trial, -1, Z, _GLANCE, _YOUNG)
+        return trial
+
+    starts = proposals + _blocks(fold, gradient, effort)
+    best = max(map(attempt, starts), key=evidence, default=None)
     if best is None:
         return fold
-    for _ in range(_ROUNDS):
-        _refit(best, -1, Z, _ROUND)
+    for _ in range(effort):
+        _refit(best, -1, Z, _ROUND, _YOUNG)
+    if fold.components and fold.components[-1].cost and not _promising(fold, best):
+        return fold
     return backfit(best)
+
+
+def complete(fold: Fold, stage: int, max_rank: int) -> Fold:
+    """Add components from ``stage`` on, by a wider search, where the evidence for them is decisive.
+
+    A component near the limit of detection may show in all the samples but in no fold's share.
+    """
+    best = fold
+    for rank in range(stage, max_rank + 1):
+        grown = grow(fold, gradients([fold])[0], [], rank, effort=3)
+        if not _promising(fold, grown) or grown.components[-1].stage != rank:
+            break
+        fold = grown
+        best = fold if evidence(fold) > evidence(best) + _DECISIVE else best
+    return best
+
+
+def _promising(before: Fold, after: Fold) -> bool:
+    """Say whether the last component nearly pays for itself.
+
+    A true one may fall just short while the components not yet found still count as noise.
+    """
+    cost = after.components[-1].cost if after.components else 0.0
+    return cost > 0 and evidence(after) - evidence(before) > -0.1 * cost
 
 
 def backfit(fold: Fold) -> Fold:
@@ -53,28 +85,31 @@ def backfit(fold: Fold) -> Fold:
     tensor = fold.problem.design.tensor
     Z = workspace(tensor)
     for index in range(len(fold.components)):
-        _refit(fold, index, Z, _ROUND)
+        _refit(fold, index, Z, _ROUND, _SETTLED)
     fold.components = [component for component in fold.components if component.cost]
     return fold
 
 
-def _refit(fold: Fold, index: int, Z: np.ndarray, schedule: np.ndarray) -> None:
+def _refit(fold: Fold, index: int, Z: np.ndarray, schedule: np.ndarray, least: float) -> None:
     fold.refresh()
     problem, component = fold.problem, fold.components[index]
     precision = fold.size / problem.loss.dispersion(fold.training_loss())
     belief = component.belief.copy()
-    cost = relax(problem.design.tensor, fold.fit, belief, Z, precision, schedule, _LEAST_CHANCE)
+    cost = relax(problem.design.tensor, fold.fit, belief, Z, precision, schedule, least)
     fold.components[index] = Component(belief, component.stage, cost)
 
 
-def _blocks(fold: Fold, gradient: np.ndarray) -> list[np.ndarray]:
+def _blocks(fold: Fold, gradient: np.ndarray, effort: int) -> list[np.ndarray]:
     """Return the best few distinct blocks. They reveal components with no outstanding entry."""
     design = fold.problem.design
-    top = largest(gradient, 1 + int(fold.size) // _STARTS if fold.size < 1000 else 128)
-    starts = unit_factors(design.tensor, design.entries[top])
-    matches = climb(design.tensor, gradient, starts, _BLOCK_SIZES)
+    # With starts in proportion to the samples, this costs a small share of one refit.
+    count = effort * min(1 + round(fold.size) // 10, 100)
+    starts = unit_factors(design.tensor, design.entries[largest(gradient, count)])
+    matches = climb(design.tensor, gradient, starts, _SCOUTING)
+    starts = starts[largest(matches, 2 + count // 4)]
+    matches = climb(design.tensor, gradient, starts, _CLIMBING)
     found: list[np.ndarray] = []
-    while len(found) < _RIVALS and matches.max() > 0:
+    while len(found) < 2 * effort and matches.max() > 0:
         found.append(starts[matches.argmax()])
         matches[np.abs(starts) @ np.abs(found[-1]) > 0.6 * len(design.shape)] = 0
     return found

@@ -45,21 +45,18 @@ class Stagewise:
         self.factors[: tensor.bounds[1]] *= step
         fit.residual[:] -= step * column
         project(fit)
-        self.Z, self.weights = workspace(tensor), np.empty(0)
+        self.Z = workspace(tensor)
         for mode in range(tensor.strides.size):
             contract(tensor, self.factors, mode, False, self.Z)
 
     def advance(self, fit: Fit, floor: float, max_steps: int) -> bool:
         """Move on to the penalty ``floor``; return whether ``max_steps`` in all were enough."""
-        if fit.weights is not self.weights:
-            self.weights, self.curvature = fit.weights, (self.Z**2 @ fit.weights).astype(float)
         while not self.ended and self.penalty >= floor:
             batch = min(max_steps - self.steps, 100)  # short calls let Ctrl-C through
             if batch <= 0:
                 return False
-            state = self.factors, self.Z, self.curvature, self.penalty
             self.penalty, steps, self.ended = stagewise(
-                self.tensor, fit, *state, floor, *self.settings, batch
+                self.tensor, fit, self.factors, self.Z, self.penalty, floor, *self.settings, batch
             )
             self.steps += steps
             if steps < batch:
