@@ -85,6 +85,13 @@ def read_network(folder: PathLike, *, n_jobs: int | None = -1) -> NetworkOfNetwo
     )
 
 
+def network_files(folder: Path) -> list[Path]:
+    """Return the files in a folder that could be part of its network or its associations."""
+    own = [STARS, SIMILARITY, "diseases", "genes", "associations"]
+    groups = [*map(tables_in(folder).get, own), *tables_in(folder / "networks").values()]
+    return [folder / MANIFEST, *(path for paths in groups for path in paths or [])]
+
+
 def find_table(folder: Path, stem: str) -> Path:
     """Return the folder's one table of that name, whatever its suffix."""
     return _only(tables_in(folder), folder, stem)

@@ -24,7 +24,7 @@ from skcr.io._source import check_file, format_suffix
 from skcr.io._table import Table
 
 _SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".npy", ".mat"}
-_ID_NAMES = ["participantid", "subjectid", "subid", "subject", "participant", "ptid", "rid", "id"]
+ID_NAMES = ["participantid", "subjectid", "subid", "subject", "participant", "ptid", "rid", "id"]
 _REGION_NAMES = ["region", "regionname", "roiname", "name", "label", "labels", "roi"]
 
 
@@ -96,23 +96,29 @@ def read_subjects(
     table = table[[all(subject in found for found in files) for subject in table.index]]
     if len(table) == 0:
         raise ValueError("No participant has a file in every modality. Check the files' names.")
-    if unmatched:
-        warnings.warn(
-            f"{len(table)} participants have all their files. Left out, and listed in `unmatched`: "
-            f"{examples(f'{who or path} ({why})' for who, path, why in unmatched)}.",
-            stacklevel=2,
-        )
+    left_out = report_unmatched(unmatched, len(table))
     X, labels = _stack([[found[subject] for found in files] for subject in table.index], variable)
     if regions is not None:
-        X, labels = _name_regions(X, labels, regions)
+        X, labels = name_regions(X, labels, regions)
     several = isinstance(matrices, Mapping)
     return Bunch(
         X=X if several else X[..., 0],
         participants=table,
         regions=labels,
         modalities=list(sources) if several else None,
-        unmatched=pd.DataFrame(unmatched, columns=["participant", "file", "reason"]),
+        unmatched=left_out,
     )
+
+
+def report_unmatched(rows: list[tuple[Any, Any, str]], n_kept: int) -> pd.DataFrame:
+    """Warn of the participants and files that are left out, and return them as a table."""
+    if rows:
+        warnings.warn(
+            f"{n_kept} participants have all their data. Left out, and listed in `unmatched`: "
+            f"{examples(f'{who or path} ({why})' for who, path, why in rows)}.",
+            stacklevel=3,
+        )
+    return pd.DataFrame(rows, columns=["participant", "file", "reason"])
 
 
 def read_participants(source: PathLike | pd.DataFrame, id_column: str | None) -> pd.DataFrame:
@@ -124,7 +130,7 @@ def read_participants(source: PathLike | pd.DataFrame, id_column: str | None) ->
     else:
         table, what = frame_from_table(Table(source), [id_column] if id_column else []), str(source)
     if id_column is None and table.shape[1]:
-        id_column = table.columns[find_column(table.columns, _ID_NAMES) or 0]
+        id_column = table.columns[find_column(table.columns, ID_NAMES) or 0]
     if id_column not in table.columns:
         raise ValueError(f"{what} has no column {id_column!r}, only {examples(table.columns, 20)}.")
     if not isinstance(source, pd.DataFrame):
@@ -234,10 +240,14 @@ def _mat_array(path: Path, variable: str | None) -> np.ndarray:
     return as_matrix(values, path).toarray() if sparse.issparse(values) else values
 
 
-def _name_regions(
-    X: np.ndarray, own: list[str] | None, regions: PathLike | Sequence[str]
+def name_regions(
+    X: np.ndarray, own: list[str] | None, regions: Any
 ) -> tuple[np.ndarray, list[str]]:
-    names = read_regions(regions)
+    """Return the names in a file or a list, and ``X`` in their order if ``own`` holds the same."""
+    in_file = isinstance(regions, str | os.PathLike)
+    names = (
+        read_labels(regions, _REGION_NAMES) if in_file else as_labels(regions, "regions").tolist()
+    )
     if len(names) != X.shape[1]:
         raise ValueError(
             f"There are {len(names)} region names ({examples(names)}), but the matrices have "
@@ -247,10 +257,3 @@ def _name_regions(
         order = _order(own, names)  # the files' own labels say which row is which
         X = X[:, order[:, None], order] if X.shape[1] == X.shape[2] else X[:, order]
     return X, names
-
-
-def read_regions(source: PathLike | Sequence[str]) -> list[str]:
-    """Return region names from a file or a list."""
-    if isinstance(source, str | os.PathLike):
-        return read_labels(source, _REGION_NAMES)
-    return as_labels(source, "regions").tolist()

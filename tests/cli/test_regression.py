@@ -1,0 +1,99 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from skcr import BoostedTensorRegressor
+from skcr.datasets import make_tensor_regression
+from skcr.tensor import run_study
+
+DATA = make_tensor_regression(60, (5, 5), rank=1, n_active=2, symmetric=True, random_state=0)
+PEOPLE = pd.DataFrame(
+    {
+        "participant_id": [f"s{i}" for i in range(60)],
+        "Age": DATA.y,
+        "site": np.arange(60) % 6,
+        "sex": ["F", "M"] * 30,
+        "diagnosis": np.where(DATA.y > np.median(DATA.y), "case", "control"),
+        "iq": ["n/a", *range(59)],
+        "typo": ["1O0", *range(59)],
+    }
+)
+FILES = "regress fa --participants people.csv --cv 2"
+
+
+@pytest.fixture(autouse=True)
+def _files(tmp_path):
+    (tmp_path / "fa").mkdir()
+    for name, matrix in zip(PEOPLE.participant_id, DATA.X, strict=True):
+        np.save(tmp_path / f"fa/{name}.npy", matrix)
+    PEOPLE.to_csv(tmp_path / "people.csv", index=False)
+    np.savez(tmp_path / "all.npz", X=DATA.X, y=DATA.y, site=PEOPLE.site)
+
+
+def test_every_input_gives_the_library_s_scores(skcr):
+    model = BoostedTensorRegressor(random_state=0)
+    expected = run_study(model, DATA.X, DATA.y, groups=PEOPLE.site, cv=2, baselines=["elastic net"])
+    np.savez("named.npz", X=DATA.X, subject=PEOPLE.participant_id.tolist())
+    PEOPLE[::-1].to_csv("reversed.csv", index=False)
+    for line in (
+        f"{FILES} --target age",
+        "regress all.npz --cv 2",
+        "regress named.npz --cv 2 --participants reversed.csv --target Age",
+    ):
+        table = skcr(f"{line} --groups site --baselines elastic-net").table
+        assert table.model.tolist() == expected.scores.model.tolist()
+        assert_allclose(table.value, expected.scores.value)
+
+
+def test_every_output(skcr):
+    Path("regions.txt").write_text("<b>\n=B\nC\nD\nE\n")
+    Path("fa/s1.npy").unlink()
+    result = skcr(
+        "regress one=fa 'two=fa/*.npy' --participants people.csv --target Age --cv 2 "
+        "--covariates sex iq --factors site --drop-missing --regions regions.txt --transform max "
+        "--single --max-rank 2 --resamples 2 --permutations 2 --baselines covariates --out s.csv "
+        "--predictions p.csv --edge-table e.xlsx --region-table r.csv --pathway-table w.csv "
+        "--unmatched u.csv --report a.html"
+    )
+    assert result[:2] == (0, ""), result.err
+    assert "p_value" in pd.read_csv("s.csv")
+    assert pd.read_csv("p.csv")["sample"].tolist() == PEOPLE.participant_id[2:].tolist()
+    assert set(pd.read_csv("u.csv").participant) == {"s0", "s1"}
+    edges = pd.read_excel("e.xlsx")
+    assert {*edges.region_a, *edges.region_b} <= {"<b>", "=B", "C", "D", "E"}
+    assert {*edges.iloc[:, 2]} <= {"one", "two"}
+    assert edges.frequency.between(0, 1).all()
+    assert len(pd.read_csv("r.csv")) > 0 < len(pd.read_csv("w.csv"))
+    assert "--drop-missing" in Path("a.html").read_text()
+
+
+def test_a_text_target_is_classified(skcr):
+    table = skcr(f"{FILES} --target diagnosis --baselines none --predictions p.tsv").table
+    assert table.query("metric == 'roc_auc'").value.item() > 0.7
+    chances = pd.read_table("p.tsv")[["P(case)", "P(control)"]]
+    assert_allclose(chances.sum(axis=1), 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("line", "text"),
+    [
+        (FILES, "--target COLUMN"),
+        (f"{FILES} --target height", "no column 'height', only Age, site"),
+        (f"{FILES} --target iq", "1 subjects lack iq (s0)"),
+        (f"{FILES} --target typo", "'1O0'"),
+        (f"{FILES} --target Age --covariates age", "cannot be a covariate"),
+        (f"{FILES} --target Age --id-column Age", "with --id-column"),
+        (f"{FILES} --target Age --out people.csv", "is an input"),
+        (f"{FILES} --target Age --resamples 5", "--edge-table"),
+        ("regress fa/s1.npy fa/s2.npy", "pattern in quotes"),
+        ("regress all.npz --participants people.csv", "never matched by their order"),
+        ("regress all.npz --variable Z", "It holds X, y, site"),
+        ("regress all.npz --groups site --cv 7", "7"),
+        ("regress none.npz", "no file none.npz"),
+    ],
+)
+def test_mistakes(refused, line, text):
+    assert text in refused(line)
