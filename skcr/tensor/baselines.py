@@ -12,10 +12,13 @@ import numpy as np
 from scipy import linalg, special, stats
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
+from skcr.tensor.krylov import tuned_ridge
+
 # The l1 and l2 penalties for l1_ratio 0.1 and 0.9, which suit diffuse and sparse signals.
 _MIXTURES = [(1, 9), (1, 1 / 9)]
 _CPM_P_VALUE = 0.01
 _PATIENCE = 5  # smaller penalties to try after the last one that lowered the validation loss
+_MOST_COMPONENTS = 1000  # beyond this, iterating is faster than decomposing
 _BLOCK = 2**20  # values standardised at a time, which bounds the float64 temporaries
 
 
@@ -171,6 +174,11 @@ def _held_out_errors(
 
 def predict_ridge(fold: Fold) -> np.ndarray:
     """Ridge regression, tuned by leave-one-out or over folds of whole groups; or logistic ridge."""
+    if min(len(fold.features), fold.n_train) > _MOST_COMPONENTS:
+        if not fold.n_classes:
+            return tuned_ridge(fold.features, fold.basis, fold.y, fold.inner)[fold.n_train :]
+        typical = max(1, len(fold.features) / fold.n_train)  # a component's variance
+        return _tuned_path(fold, fold.rows, typical * 2.0 ** np.arange(6, -12, -1), [(0, 1)], 8)
     scores, squares = _principal_components(fold)
     if not len(squares):
         return predict_covariates(fold)

@@ -256,7 +256,10 @@ def _baseline_fold(cohort: Cohort, model: Any, split: Split, seed: int) -> Fold:
     entries = np.arange(size)
     if modes := getattr(last, "symmetric_modes_", None):
         entries = entries[entries <= entries.reshape(shape).swapaxes(*modes).ravel()]
-    needed = 4 * len(samples) * len(entries) + 48 * len(train) * min(len(train), len(entries))
+    # The standardised copy, the elastic net's coefficients, and ridge's eigenvectors.
+    needed = (4 * len(samples) + 400) * len(entries) + 48 * len(train) * min(
+        len(train), len(entries)
+    )
     require_memory(needed, "A fold's baselines", "Pass baselines=().")
 
     y, classify = cohort.outcome[train], cohort.classes is not None

@@ -88,6 +88,25 @@ def test_ridge_is_tuned_by_exact_cross_validation(grouped, p):
     assert_allclose(BASELINES["ridge"](fold), dense_ridge(Z, C, y, train, best)[50:], atol=1e-3)
 
 
+@pytest.mark.parametrize("p", [4, 60, 200])
+def test_iterative_ridge_matches_the_dense_solution(p, monkeypatch):
+    X, C, y = problem(100, p)
+    Z, train = StandardScaler().fit(X[:80]).transform(X), np.arange(80)
+    fold = make_fold(X, C, y, 80)
+    penalties = np.sum(fold.features**2) / min(p, 100) * 2.0 ** np.arange(14, -8, -1)
+
+    def error(penalty):
+        fits = [dense_ridge(Z, C, y, np.setdiff1d(train, held), penalty) for held in fold.inner]
+        return sum(np.sum((y - fit)[held] ** 2) for fit, held in zip(fits, fold.inner, strict=True))
+
+    monkeypatch.setattr(baselines, "_MOST_COMPONENTS", 0)
+    expected = dense_ridge(Z, C, y, train, min(penalties, key=error))[80:]
+    assert_allclose(BASELINES["ridge"](fold), expected, atol=0.01)
+    assert_allclose(
+        BASELINES["ridge"](make_fold(0 * X, C, y, 80)), BASELINES["covariates"](fold), atol=1e-4
+    )
+
+
 def test_cpm_matches_the_protocol():
     X, C, y = problem(120, 60)
     train, design = slice(100), np.column_stack([np.ones(120), C])
@@ -111,7 +130,7 @@ def test_elastic_net_is_as_accurate_as_scikit_learn():
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_logistic_baselines_are_near_the_best_fixed_penalty(n_classes):
+def test_logistic_baselines_are_near_the_best_fixed_penalty(n_classes, monkeypatch):
     X, C, _ = problem(700, 30, 0)
     y = np.argmax(X[:, :n_classes] + np.random.default_rng(1).gumbel(size=(700, n_classes)), axis=1)
     Z, fold = StandardScaler().fit(X[:200]).transform(X), make_fold(X, C, y, 200, n_classes)
@@ -119,6 +138,8 @@ def test_logistic_baselines_are_near_the_best_fixed_penalty(n_classes):
     best = min(log_loss(y[200:], peer.predict_proba(Z[200:])) for peer in peers)
     for name in "ridge", "elastic net", "CPM":
         assert log_loss(y[200:], BASELINES[name](fold)) < best + 0.04, name
+    monkeypatch.setattr(baselines, "_MOST_COMPONENTS", 0)
+    assert log_loss(y[200:], BASELINES["ridge"](fold)) < best + 0.04
 
 
 @pytest.mark.parametrize(("name", "n_classes"), [("elastic net", 0), ("ridge", 2)])
