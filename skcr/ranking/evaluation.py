@@ -75,7 +75,7 @@ class Batched:
         order = np.argsort(first.gene, kind="stable")
         if self.model.reduces():
             if n_blocks := self._n_blocks(splits):
-                block = first.gene[order] % n_blocks
+                block = np.unique(first.gene[order], return_inverse=True)[1] % n_blocks
                 return [Task(order[block == number], True) for number in np.unique(block)]
             # Folds of one disease share a basis, and those of one tissue fill the same tiles.
             order = np.lexsort((first.disease, self.model.stars().group[first.disease]))
@@ -88,9 +88,8 @@ class Batched:
         That pays when there are many more folds than the solve has room for reduced systems.
         """
         n_genes = len(np.unique(self.pairs.gene))
-        n_blocks = min(
-            _MAX_BLOCKS, 16 * min(n_genes, len(splits)) // len(self.model.network._diseases)
-        )
+        n_blocks = 16 * min(n_genes, len(splits)) // len(self.model.network._diseases)
+        n_blocks = min(n_blocks // 4 * 4, _MAX_BLOCKS)  # so that few workers stay evenly busy
         is_sparse = max(len(np.unique(self.pairs.gene[split.hidden])) for split in splits) == 1
         return n_blocks if n_blocks >= _MIN_BLOCKS and is_sparse and self.depth > 300 else 0
 

@@ -25,11 +25,11 @@ class _Level(NamedTuple):
 
 
 _LEVELS = [
-    _Level(3e-3, 1e-4, 2e-2),
-    _Level(3e-4, 4e-6, 3e-3),
-    _Level(3e-5, 2e-7, 3e-4),
-    _Level(3e-6, 2e-8, 3e-5),
-    _Level(3e-7, 2e-9, 3e-6),
+    _Level(4e-3, 2e-4, 2e-2),
+    _Level(4e-4, 1e-5, 3e-3),
+    _Level(4e-5, 5e-7, 3e-4),
+    _Level(4e-6, 3e-8, 3e-5),
+    _Level(4e-7, 2e-9, 3e-6),
 ]
 # A level is about ten times more accurate than the last. The test assumes only this factor.
 _GAIN = 2.0
@@ -190,10 +190,10 @@ def _agree(coarse: np.ndarray, fine: np.ndarray, rough: float, score: float, blu
     # An error that all nearby scores share moves no rank.
     near = (fine > score / 2) & (fine < score * 2)
     ratios = np.append(coarse[near] / fine[near], rough / score)
-    changes = ratios - np.median(ratios)
-    error = max(abs(changes[-1]), changes.std()) / _GAIN
+    errors = np.abs(ratios - np.median(ratios)) / _GAIN
+    own = max(errors[-1], errors.mean())  # its two levels may agree by chance
     # Rivals that tie with the gene at both levels are its twins, and stay tied.
     gaps = fine[near] / score - 1
     twins = (np.abs(gaps) <= blur) & (np.abs(coarse[near] - rough) <= 10 * blur * rough)
-    doubtful = gaps[(np.abs(gaps) <= error + blur) & ~twins]
-    return error < 0.25 and max((doubtful > 0).sum(), (doubtful <= 0).sum()) <= allowed
+    doubtful = gaps[(np.abs(gaps) <= np.hypot(own, errors[:-1]) + blur) & ~twins]
+    return own < 0.25 and max((doubtful > 0).sum(), (doubtful <= 0).sum()) <= allowed

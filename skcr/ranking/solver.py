@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skcr._checks import require_memory
-from skcr._parallel import Map, thread_map
+from skcr._parallel import Map, thread_count, thread_map
 from skcr.ranking import kernels
 from skcr.ranking.system import Layout, Seeds, System, aligned_zeros
 from skcr.ranking.topology import LANES, Topology, pad_rows
 
 # Work, in edges, that is worth a thread's wake-up. Results never depend on the number of threads.
-_WORK_PER_CHUNK = 3_000_000
-_MAX_CHUNKS = 32
+_WORK_PER_CHUNK = 10_000_000
+_MAX_CHUNKS = 256
 
 
 class Solution(NamedTuple):
@@ -57,14 +57,12 @@ class Solver:
 
         # A narrow tile costs almost half as much as a full one.
         work = np.append(topology.costs(), 0)[tiles.graphs].sum(axis=1) * (tiles.width + 8)
-        n_chunks = int(np.clip(work.sum() // _WORK_PER_CHUNK, 1, _MAX_CHUNKS))
-        heaviest = np.argsort(-work, kind="stable")
-        self.tile_chunks = [heaviest[k::n_chunks].copy() for k in range(min(n_chunks, len(work)))]
+        self.heaviest_first = np.argsort(-work, kind="stable")
+        self.n_chunks = int(np.clip(work.sum() // _WORK_PER_CHUNK, 1, _MAX_CHUNKS))
+        # The split of the genes sets the order of a sum, so it must not depend on the threads.
         blocks = topology.center_genes.reshape(-1, LANES)
-        n_chunks = min(n_chunks, 8) if system.coupling.nnz else 0
-        self.gene_chunks = (
-            [chunk.ravel() for chunk in np.array_split(blocks, n_chunks)] if n_chunks else []
-        )
+        parts = np.array_split(blocks, min(self.n_chunks, 8)) if system.coupling.nnz else []
+        self.gene_chunks = [part.ravel() for part in parts]
 
     def solve(
         self,
@@ -101,7 +99,9 @@ class Solver:
         floor = size * np.finfo(self.dtype).tiny ** 0.8
         active, underflowed = size > 0, np.zeros(self.n_problems, bool)
         step, previous, n_iter = np.ones(self.n_problems), np.zeros(self.n_problems), 0
-        with thread_map(n_jobs if len(self.tile_chunks) > 1 else 1) as each:
+        threads = min(thread_count(n_jobs), self.n_chunks)
+        self.n_shares = 1 if threads == 1 else min(self.n_chunks, 4 * threads)
+        with thread_map(threads) as each:
             # One whole step from zero to the start, if there is one, also turns the seeds into r.
             if resume is not None:
                 self._sweep(each, vectors, kernels.BACK_FROM_P, step, active)
@@ -145,7 +145,9 @@ class Solver:
         sums = np.zeros((2, len(columns)), self.dtype)
         arguments = self.operator, vectors, mode, by_lane, sums
         busy = np.append(active, False)[self.lane_problem].reshape(-1, LANES).any(axis=1)
-        each(lambda todo: kernels.sweep(todo[busy[todo]], *arguments), self.tile_chunks)
+        todo = self.heaviest_first[busy[self.heaviest_first]]
+        shares = [todo[k :: self.n_shares].copy() for k in range(min(self.n_shares, len(todo)))]
+        each(lambda tiles: kernels.sweep(tiles, *arguments), shares)
         return (
             np.bincount(self.lane_problem, sums[0])[: self.n_problems],
             np.bincount(columns, sums[1])[: len(self.problem)] / self.center_sizes,
