@@ -23,7 +23,7 @@ _PACKAGES = ["scikit-learn", "numpy", "scipy", "pandas", "numba", "tensorly", "m
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: white;
-       max-width: 58rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+       max-width: 60rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h1 { font-size: 1.7rem; margin-bottom: .3rem }
 h2 { font-size: 1.2rem; margin-top: 2.4rem; border-bottom: 1px solid #ddd; break-after: avoid }
 figure { margin: 1.6rem 0; break-inside: avoid }
@@ -32,10 +32,11 @@ figcaption, .note { color: #555; font-size: .88rem }
 .table { overflow-x: auto; margin: 1rem 0 .4rem }
 table { border-collapse: collapse; font-size: .88rem; font-variant-numeric: tabular-nums;
         border-block: 1.5px solid #333 }
-th, td { padding: .2rem .7rem; text-align: left; vertical-align: top; overflow-wrap: normal }
+th, td { padding: .2rem .55rem; text-align: left; vertical-align: top; overflow-wrap: normal }
 th { border-bottom: 1px solid #333 }
 tbody tr:nth-child(even) { background: #f5f5f5 }
-.number { text-align: right; white-space: nowrap }
+.number { text-align: right }
+td.number { white-space: nowrap }
 """
 
 
