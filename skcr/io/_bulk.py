@@ -59,10 +59,16 @@ def read_columns(
         attempts = each(attempt, bounds)
     blocks, line, counted = [], table.first_line, bounds[0].start
     for bound, block in zip(bounds, attempts, strict=True):
-        if block is None:
-            line, counted = line + _count_lines(table.data[counted : bound.start]), bound.start
-            block = _read_rows(table, table.data[bound], line, text, number, decimal)
-        blocks.append(block)
+        if block is not None:
+            blocks.append(block)
+            continue
+        line, counted = line + _count_lines(table.data[counted : bound.start]), bound.start
+        # After a quotation mark, the block may end inside a cell: only reading on can tell.
+        to_the_end = table.quoted and b'"' in table.data[bound]
+        data = table.data[bound.start : None if to_the_end else bound.stop]
+        blocks.append(_read_rows(table, data, line, text, number, decimal))
+        if to_the_end:
+            break
     table.warn_of_skipped_rows()
     return _merge(blocks, len(text))
 
@@ -81,9 +87,6 @@ def _block_bounds(table: Table) -> Iterator[slice]:
     data, start = table.data, table.body()
     while True:
         end = data.find(b"\n", start + _BLOCK_BYTES) + 1 or len(data)
-        quotes = table.quoted and data.find(b'"', start, end) >= 0
-        if quotes and data.count(b'"', start, end) % 2:  # the cut would be inside a cell
-            end = len(data)
         yield slice(start, end)
         if (start := end) == len(data):
             return
@@ -95,7 +98,7 @@ def _read_rows(
     seen: dict[str, int] = {}
     codes: list[list[int]] = [[] for _ in text]
     numbers = []
-    for line, cells in table.records(data, first):
+    for line, cells in table.records(data, first, max(*text, number or 0) + 1):
         for column, i in zip(codes, text, strict=True):
             if not cells[i] or cells[i] in SPREADSHEET_ERRORS:
                 fault = f"is {cells[i]}, a spreadsheet's error" if cells[i] else "is empty"

@@ -8,7 +8,7 @@ NO_NUMBER = {"", "-", "?", ".", "na", "n/a", "#n/a", "nan", "null", "none"}
 SPREADSHEET_ERRORS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"}
 
 _NUMBER = re.compile(r"[-+\u2212]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 def is_number(cell: str) -> bool:
@@ -32,13 +32,14 @@ def to_number(cell: str, decimal: str) -> float:
     if cell.lower() in NO_NUMBER:
         return math.nan
     other = "." if decimal == "," else ","
-    if other in cell and is_number(cell):
+    if other in cell and _THOUSANDS.fullmatch(cell):
         raise ValueError(
             f"is {cell!r}, in which {other!r} could mark decimals or thousands. Save all numbers "
             "with a decimal point and no thousands separator."
         )
     try:
-        return float(cell.replace(decimal, ".").replace("\u2212", "-").replace("_", "x"))
+        # Python would read 1_0 as ten.
+        return float(cell.replace(",", ".").replace("\u2212", "-").replace("_", "x"))
     except ValueError:
         raise ValueError(
             f"is {cell[:60]!r}, which is not a plain number. Correct it, or choose another column."

@@ -64,7 +64,7 @@ def frame_from_table(table: Table, names: Sequence[str] = ()) -> pd.DataFrame:
     table.find_header(lambda cells: bool(wanted) and wanted <= set(map(plain, cells)), header=True)
     body, header = table.data[table.body() :], table.header or []
     require_memory(16 * table.width * body.count(b"\n"), f"Reading {table.path}", "Split it.")
-    rows = [cells for _, cells in table.records(body, table.first_line)]
+    rows = [cells for _, cells in table.records(body, table.first_line, table.width)]
     table.warn_of_skipped_rows()
     cells = np.array(rows, dtype=object).reshape(len(rows), table.width)
     if b"'" in body:

@@ -11,7 +11,7 @@ _HEADER_WORD = re.compile(
     r"|partner|interactor|entrez|ensembl|omim|(^|[\W_])id$",
     re.IGNORECASE,
 )
-_WORD = re.compile(r"[^\W\d_][a-z]{2,}\D*|[a-z]{1,2}")
+_WORD = re.compile(r"[^\W\d_][a-z]{2}\D*|[a-z]{1,2}")
 _NUMBERED = re.compile(r"(\D+)1 \1[2]")  # V1 V2
 _SPACED_DECIMAL_COMMA = re.compile(r"[^\s,;]+ +[^\s,;]+ +-?\d+,\d+\s*")
 

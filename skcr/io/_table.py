@@ -152,8 +152,8 @@ class Table:
         """Return the offset of the first row of data."""
         return sum(len(x.encode()) for x in islice(_lines(self.data), self.first_line - 1))
 
-    def records(self, data: bytes, first_line: int) -> Iterator[Row]:
-        """Yield rows of data, each of the table's width. A repeated header is no such row."""
+    def records(self, data: bytes, first_line: int, fill: int) -> Iterator[Row]:
+        """Yield rows of data, of at least ``fill`` cells. A repeated header is no such row."""
         for line, cells in self.rows(data, first_line):
             if len(cells) > self.width:
                 raise self.error(
@@ -163,7 +163,7 @@ class Table:
                     f"{self.sep!r}, or give another one with sep=.",
                 )
             if cells != self.header:
-                yield line, cells + [""] * (self.width - len(cells))
+                yield line, cells + [""] * (fill - len(cells))
 
     def warn_of_skipped_rows(self) -> None:
         """Point out the comments among the records that could also be data."""

@@ -54,7 +54,7 @@ def outcome(reader, path):
     "reader", [read_edges, read_associations, read_matrix, partial(read_table, numbers=True)]
 )
 def test_the_fast_and_the_careful_paths_agree_on_any_text(reader, tmp_path, monkeypatch):
-    rng = random.Random(0)
+    rng = random.Random(ROUNDS)
     for _ in range(ROUNDS):
         path = tmp_path / rng.choice(["table.txt"] * 8 + ["table.sif", "table.gmt"])
         path.write_bytes(mutate(rng, rng.choice(SEEDS)).encode())

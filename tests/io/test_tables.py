@@ -101,6 +101,10 @@ def test_a_faulty_table_names_the_cause(save, text, message):
         read_edges(save(text))
 
 
+def test_a_decimal_comma_after_many_whole_numbers(save):
+    assert read_edges(save("A;B;1\n" * 50 + "A;C;0,25\n")).weight.sum() == 50.25
+
+
 def test_options_settle_what_cannot_be_seen(save):
     text = "links,rechts\nTP53,MDM2\n"
     assert len(read_edges(save(text), header=True)) == 1
