@@ -9,12 +9,14 @@ import numpy as np
 from scipy.optimize import nnls
 
 from skcr._checks import require_memory
+from skcr._parallel import serial_blas
 from skcr.tensor.design import Design, blocks
 from skcr.tensor.folds import Fold, Problem, gradients, unpenalised
 from skcr.tensor.kernels import descend, largest
 
 _RIDGE_GRID = np.logspace(-9, 2, 45)  # times the largest eigenvalue
 _WHITENING = -0.35  # the power of each mode's covariance; -0.5 would whiten it fully
+_SIDE_BY_SIDE = 2**24  # stored numbers
 _WHITENING_LIMIT = 2**27  # numbers in X, past which a second copy is not worth its memory
 
 
@@ -28,14 +30,26 @@ class Member(NamedTuple):
 Fitted = tuple[Member, np.ndarray]  # with a coefficient for each stored row
 
 
-def dense_members(problem: Problem) -> list[Fitted]:
-    """Fit a ridge, a ridge on whitened modes, and an elastic net."""
+def dense_members(problem: Problem, sparse: np.ndarray) -> list[Fitted]:
+    """Fit a ridge, a ridge on whitened modes, and an elastic net.
+
+    ``sparse`` holds the sparse part's predictions. An elastic net that is clearly worse is left
+    out, since it would only repeat some of that part's entries.
+    """
     null = Fold(problem, problem.weights)
     jobs: list[Callable[[], Fitted | None]] = [
         partial(_whitened_ridge, null),
         partial(ridge, null, problem.design.tensor.data),
     ]
-    members = [*problem.design.map(lambda job: job(), jobs), _elastic_net(null)]
+    # Small decompositions run side by side. Large ones are left to BLAS's own threads, from the
+    # calling thread, where Ctrl-C reaches them between blocks.
+    small = problem.design.tensor.data.size <= _SIDE_BY_SIDE
+    members = [] if small else [job() for job in jobs]
+    with serial_blas:
+        members += problem.design.map(lambda job: job(), jobs if small else [])
+        net = _elastic_net(null)
+    if problem.held_out_loss(net[0].held_out)[0] < 1.15 * problem.held_out_loss(sparse)[0]:
+        members.append(net)
     return [member for member in members if member is not None]
 
 
@@ -151,6 +165,8 @@ def _whitened_ridge(null: Fold) -> Fitted | None:
     tensor, shape, n_samples = design.tensor, design.shape, len(null.weights)
     if len(shape) < 2 or tensor.rows.size * n_samples > _WHITENING_LIMIT:
         return None
+    size = tensor.rows.size * n_samples * tensor.data.itemsize
+    require_memory(3 * size, "The background", "Use background=None.")
     dense = tensor.data[tensor.rows]
     filters = _filters(design, dense * np.sqrt(null.weights).astype(dense.dtype), null.size)
     if not filters:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skcr.tensor.folds import Component, Fold, Problem, evaluate, gradients
+from skcr.tensor.folds import Component, Fold, Problem, gradients
 from skcr.tensor.kernels import largest
-from skcr.tensor.relaxation import backfit, complete, evidence, grow
+from skcr.tensor.relaxation import backfit, complete, evidence, grow, refit, regrow
 from skcr.tensor.solvers import Alternating, Stagewise
 
 _RATIO = 0.78  # between neighbouring penalties
@@ -89,8 +89,8 @@ def boost(problem: Problem, settings: Settings) -> Boosted:
             break
 
     rank = _choose(stages, settings.selection, _LEAST_GAIN)
-    if stages[0].loss - stages[rank].loss < _standard_error(stages[0].losses - stages[rank].losses):
-        rank, reason = 0, "The gain over an empty model was within one standard error."
+    if rank and not _beats_chance(stages[0], stages[rank], rank):
+        rank, reason = 0, "The gain over an empty model was no more than chance would give."
     kept = stages[: rank + 1]
     components = _combine(problem, kept, settings)
     added = max([rank] + [component.stage for _, component in components]) - rank
@@ -124,6 +124,15 @@ def boost_fixed(problem: Problem, settings: Settings, penalty: float) -> Boosted
 def _standard_error(losses: np.ndarray) -> float:
     centred = losses - losses.sum() / len(losses)
     return math.sqrt(centred @ centred / len(losses) / max(len(losses) - 1, 1))
+
+
+def _beats_chance(empty: Stage, stage: Stage, rank: int) -> bool:
+    """Say whether a held-out gain exceeds its error, and what tuning each rank finds in noise."""
+    problem = empty.folds[0].problem
+    size = problem.effective_size(problem.test.sum(axis=0))
+    nats = size * (problem.loss.surprise(empty.loss) - problem.loss.surprise(stage.loss))
+    error = _standard_error(empty.losses - stage.losses)
+    return empty.loss - stage.loss > error and nats > 2 + rank
 
 
 def _exhausted(folds: Sequence[Fold], slopes: np.ndarray) -> bool:
@@ -218,27 +227,17 @@ def _combine(
 ) -> list[tuple[float, Component]]:
     """Make the final model. Relaxed components are first refitted on all the samples."""
     last = max((rank for rank, stage in enumerate(stages) if stage.relaxed), default=0)
-
-    def polish(fold: Fold) -> Fold:
-        offset = sum(evaluate(problem.design.tensor, c.factors) for c in fold.components)
-        model = Fold(problem, problem.weights, offset)
-        model.components = list(fold.components)
-        return backfit(model)
-
-    polished = problem.design.map(polish, stages[last].folds)
+    polished = problem.design.map(lambda fold: refit(problem, fold.components), stages[last].folds)
     scores = np.array([evidence(model) for model in polished])
     best = scores.argmax()
-    # Evidence knows nothing of groups or of time, so it may overrule plain shuffled folds only.
-    if (
-        settings.relax
-        and settings.selection == "min"
-        and problem.shuffled
-        and last == len(stages) - 1
-    ):
-        polished[best] = complete(polished[best], last + 1, settings.max_rank)
+    if settings.relax and last == len(stages) - 1:
+        polished[best] = regrow(polished[best])
+        # Evidence knows nothing of groups or of time, so it may overrule plain shuffled folds only.
+        if problem.shuffled and settings.selection == "min":
+            polished[best] = complete(polished[best], last + 1, settings.max_rank)
         scores[best] = evidence(polished[best])
     if settings.final_model == "single":
-        model = backfit(polished[best])
+        model = backfit(polished[best], least=0.5)  # only entries more likely in than out
         for rank in range(last + 1, len(stages)):
             model, _ = _fit_at(model, stages[rank].penalty, rank, settings)
         return [(1.0, component) for component in model.components]

@@ -79,6 +79,7 @@ def make_design(
     basis: np.ndarray,
     symmetric: bool | str,
     entrywise: bool,
+    n_folds: int,
     map: Map,
 ) -> Design:
     """Copy the tensor out of X, which is N-D or flat with the tensor first.
@@ -97,8 +98,10 @@ def make_design(
     sources = columns.ravel()[entries]
     del first, stored, columns
 
+    # Beside the copy, each fold holds a contraction and its path for every row of every mode.
+    row = n_samples * dtype.itemsize
     require_memory(
-        len(entries) * (n_samples * dtype.itemsize + 8 * len(basis) + 80),
+        len(entries) * (row + 8 * len(basis) + 80) + sum(shape) * (n_folds + 1) * (row + 500),
         f"Fitting {n_samples:,} samples of shape {shape}",
         "Crop or downsample the tensors, or memory-map X to leave room for its working copy.",
     )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skcr._parallel import serial_blas
 from skcr.tensor.background import Member, dense_members, ridge, stack
 from skcr.tensor.boosting import Record, Settings, boost, boost_fixed
 from skcr.tensor.design import Design
@@ -37,18 +38,22 @@ def fit_model(
 ) -> Model:
     """Fit the sparse part, and blend it with a dense one if asked."""
     tensor = problem.design.tensor
-    components, folds, record = (
-        boost(problem, settings) if penalty is None else boost_fixed(problem, settings, penalty)
-    )
+    with serial_blas:
+        components, folds, record = (
+            boost(problem, settings) if penalty is None else boost_fixed(problem, settings, penalty)
+        )
     predictions, dense = np.array([fold.prediction for fold in folds]), None
-    if background and penalty is None:
-        members, coefs = zip(*dense_members(problem), strict=True)
+    if penalty is not None:
+        if background:
+            (predictions, _), dense = ridge(folds[0], tensor.data)
+    elif background or (components and not problem.loss.is_quadratic):
+        # With the sparse part alone this calibrates its log-odds, which shrinkage makes too timid.
+        others = dense_members(problem, predictions) if background else []
         own = [Member(predictions, optimism=1 + len(record.penalties))] if components else []
-        shares, predictions = stack(problem, [*members, *own])
-        dense = reduce(np.add, (s * coef for s, coef in zip(shares, coefs, strict=False)))
+        shares, predictions = stack(problem, [member for member, _ in others] + own)
+        if others:
+            dense = reduce(np.add, (s * coef for s, (_, coef) in zip(shares, others, strict=False)))
         components = [(shares[-1] * weight, c) for weight, c in components if shares[-1]]
-    elif background:
-        (predictions, _), dense = ridge(folds[0], tensor.data)
 
     terms = []
     for weight, component in components:

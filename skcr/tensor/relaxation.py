@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skcr.tensor.folds import Component, Fold, evaluate, gradients
+from skcr.tensor.folds import Component, Fold, Problem, evaluate, gradients
 from skcr.tensor.kernels import climb, largest, relax
 from skcr.tensor.solvers import unit_factors, workspace
 
@@ -13,7 +13,7 @@ _ROUND = np.array([False, True, True])
 # drops the poorer starts.
 _SCOUTING, _CLIMBING = np.array([6, 10]), np.array([10, 8, 8])
 # An entry less likely than this to be non-zero is dropped: from a new component, and from the rest.
-_YOUNG, _SETTLED = 0.05, 0.2
+_YOUNG, _SETTLED = 0.05, 0.1
 _DECISIVE = 10.0  # nats of evidence
 
 
@@ -56,6 +56,28 @@ def grow(
     return backfit(best)
 
 
+def refit(problem: Problem, components: list[Component]) -> Fold:
+    """Fit relaxed components on all the samples, starting from where they are."""
+    offset = sum(evaluate(problem.design.tensor, c.factors) for c in components)
+    fold = Fold(problem, problem.weights, offset)
+    fold.components = list(components)
+    return backfit(fold)
+
+
+def regrow(fold: Fold) -> Fold:
+    """Drop each component in turn and search afresh, keeping whichever has more evidence.
+
+    This frees a component that settled on correlated stand-ins, or on a mixture of two true ones.
+    """
+    backfit(fold)
+    for stage in [component.stage for component in fold.components]:
+        rest = refit(fold.problem, [c for c in fold.components if c.stage != stage])
+        rival = backfit(grow(rest, gradients([rest])[0], [], stage))
+        fold = max(fold, rival, key=evidence)
+    fold.components.sort(key=lambda component: component.stage)
+    return fold
+
+
 def complete(fold: Fold, stage: int, max_rank: int) -> Fold:
     """Add components from ``stage`` on, by a wider search, where the evidence for them is decisive.
 
@@ -80,12 +102,12 @@ def _promising(before: Fold, after: Fold) -> bool:
     return cost > 0 and evidence(after) - evidence(before) > -0.1 * cost
 
 
-def backfit(fold: Fold) -> Fold:
+def backfit(fold: Fold, least: float = _SETTLED) -> Fold:
     """Refit each component given the others, in place, and drop those that fade away."""
     tensor = fold.problem.design.tensor
     Z = workspace(tensor)
     for index in range(len(fold.components)):
-        _refit(fold, index, Z, _ROUND, _SETTLED)
+        _refit(fold, index, Z, _ROUND, least)
     fold.components = [component for component in fold.components if component.cost]
     return fold
 
