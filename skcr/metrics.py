@@ -67,7 +67,7 @@ def summarize_ranks(ranks: pd.DataFrame) -> pd.Series:
     --------
     >>> import pandas as pd
     >>> from skcr.metrics import summarize_ranks
-    >>> ranks = pd.DataFrame({"score": [0.2, 0], "rank": [6, 901], "n_ties": 0, "n_candidates": 900})
+    >>> ranks = pd.DataFrame({"score": [0.2, 0], "rank": [6, 91], "n_ties": 0, "n_candidates": 90})
     >>> summarize_ranks(ranks)[["auc50", "recall10", "n_unrankable"]].tolist()
     [0.45, 0.5, 1.0]
     """
@@ -117,8 +117,8 @@ def make_rank_scorer(metric: str | Sequence[str] = "auc50", candidates: Any = No
     >>> from skcr.model_selection import GeneKFold
     >>> data = make_disease_genes(random_state=0)
     >>> scoring = make_rank_scorer(["auc100", "mrr"], candidates="novel")
-    >>> result = cross_validate(CRstarRanker(data.network), data.pairs, cv=GeneKFold(), scoring=scoring)
-    >>> sorted(result)
+    >>> ranker = CRstarRanker(data.network)
+    >>> sorted(cross_validate(ranker, data.pairs, cv=GeneKFold(), scoring=scoring))
     ['fit_time', 'score_time', 'test_auc100', 'test_mrr']
     """
     metric_depth(metric)

@@ -2,6 +2,7 @@
 
 from skcr.ranking.comparison import RankerComparison, compare_rankers
 from skcr.ranking.evaluation import held_out_ranks
+from skcr.ranking.sharing import share_network
 from skcr.ranking.splitters import GeneKFold, LeaveOneDiseaseOut, LeaveOneGeneOut
 
 __all__ = [
@@ -11,4 +12,5 @@ __all__ = [
     "RankerComparison",
     "compare_rankers",
     "held_out_ranks",
+    "share_network",
 ]

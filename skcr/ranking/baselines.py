@@ -75,7 +75,7 @@ class PropagationRanker(PropagatingRanker):
         c: float = 0.85,
         graph: str = "center",
         candidates: Any = "all",
-        tol: float = 1e-4,
+        tol: float | None = None,
         max_iter: int = 1000,
         n_jobs: int | None = None,
     ) -> None:
@@ -126,7 +126,7 @@ class PrinceRanker(PropagatingRanker):
         similar_weight: float = 0.5,
         graph: str = "center",
         candidates: Any = "all",
-        tol: float = 1e-4,
+        tol: float | None = None,
         max_iter: int = 1000,
         n_jobs: int | None = None,
     ) -> None:

@@ -47,8 +47,9 @@ class CRstarRanker(PropagatingRanker):
     solver : {"auto", "full"}, default="auto"
         With ``"auto"``, held-out ranks come from a reduced system where that is faster, and are
         within 1 place or 0.5% of the exact ones. All else always comes from the full system.
-    tol : float, default=1e-4
-        The relative residual to stop at. Below 1e-6, all solves are full and in float64.
+    tol : float, optional
+        The relative residual to stop at: by default 1e-4, or 1e-6 on a small network, where that
+        costs little. Below 1e-6, all solves are full and in float64.
     max_iter : int, default=1000
     n_jobs : int, optional
         Threads. Results do not depend on it.
@@ -85,7 +86,7 @@ class CRstarRanker(PropagatingRanker):
         auxiliary_genes: bool = False,
         candidates: Any = "all",
         solver: str = "auto",
-        tol: float = 1e-4,
+        tol: float | None = None,
         max_iter: int = 1000,
         n_jobs: int | None = None,
     ) -> None:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +37,7 @@ class Task(NamedTuple):
 
 
 def make_splits(cv: Any, named: Named, is_known: np.ndarray | None = None) -> list[Split]:
-    """Draw the folds once. Given rows count from the start of X, of which ``is_known`` were kept."""
+    """Draw the folds once. Listed rows are rows of X, of which ``is_known`` were kept."""
     cv = LeaveOneGeneOut() if cv is None else cv
     cv = GeneKFold(int(cv)) if isinstance(cv, int | np.integer) else cv
     if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
@@ -223,7 +223,7 @@ def held_out_ranks(
 def _check_hidden(named: Named, splits: Sequence[Split]) -> None:
     """Warn of a splitter, such as ``KFold``, that leaves a tested gene among the seeds."""
     gene, _ = pd.factorize(named.gene)
-    counts, leaked = np.bincount(gene), 0
+    counts, leaked = np.bincount(gene), np.intp(0)
     for hidden, test in splits:
         leaked += np.count_nonzero(
             (np.bincount(gene[hidden], minlength=len(counts)) < counts)[gene[test]]

@@ -59,7 +59,7 @@ def count_above(scores: np.ndarray, score: float, blur: float) -> tuple[int, int
 
 def place_fold(fold: Fold, scores_of: Callable[[int], np.ndarray], blur: float) -> list[Placing]:
     """Place each tested gene among its rivals. A pair that the network lacks falls below all."""
-    placings = {}
+    placings: dict[Any, Placing] = {}
     for disease, rows, rivals in fold.by_disease():
         n_rivals = int(np.count_nonzero(rivals))
         placings |= dict.fromkeys(rows, Placing(0.0, n_rivals, 0, n_rivals))

@@ -66,7 +66,8 @@ FORWARD = 2  # sums r'D r, and r / x over the center
 
 @kernel
 def _sweep(
-    zero: Any, tile: int, operator: Operator, vectors: Vectors, mode: int, factor: Array, sums: Array
+    zero: Any, tile: int, operator: Operator, vectors: Vectors,
+    mode: int, factor: Array, sums: Array,
 ) -> None:  # fmt: skip
     tiles, topology, diagonal, links, c = operator
     x, r, s, p, pull = vectors
@@ -107,11 +108,12 @@ def _sweep(
                         error = error + share(residual, score)
         else:
             for back in range(last - first):
-                row, at = np.uint64(last - 1 - back), start + (last - first - 1 - back) * width
+                at = start + (last - first - 1 - back) * width
                 edges = np.uint64(first + back)
                 inflow = damping * _row_sum(zero, indptr, indices, weights, edges, p, start)
                 if slot > 0:
-                    twin = center_start + center_row[np.uint32(gene_of[row])] * width
+                    gene = gene_of[np.uint64(last - 1 - back)]
+                    twin = center_start + center_row[np.uint32(gene)] * width
                     inflow = inflow + link * inverse * load(zero, p, twin)
                 if mode == BACK:
                     direction = load(zero, r, at) + scale * load(zero, s, at)

@@ -59,7 +59,9 @@ def load(typing: Any, like: Any, array: Any, offset: Any) -> Any:
     """Read ``array.flat[offset : offset + width]``."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args[1:], args[0].type), align=4)
+        return builder.load(
+            _address(context, builder, array, args[1], args[2], args[0].type), align=4
+        )
 
     return like(like, array, types.int64), generate
 
@@ -69,7 +71,9 @@ def store(typing: Any, value: Any, array: Any, offset: Any) -> Any:
     """Write ``array.flat[offset : offset + width]``."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[0], _address(context, builder, array, *args[1:], args[0].type), align=4)
+        builder.store(
+            args[0], _address(context, builder, array, args[1], args[2], args[0].type), align=4
+        )
 
     return types.void(value, array, types.int64), generate
 
@@ -101,16 +105,21 @@ def fill(typing: Any, like: Any, number: Any) -> Any:
 
 @intrinsic
 def share(typing: Any, part: Any, whole: Any) -> Any:
-    """``|part| / (|part| + |whole|)``, and 0 where both are 0."""
+    """``|part| / (|part| + |whole|)``, and 0 where both are 0.
+
+    A ``whole`` that is about to underflow counts as wrong, however small ``part`` is.
+    """
+    dust = 1e-36 if part.dtype == types.float32 else 0.0
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         zero = args[0].type(None)
-        top, rest = (
-            builder.select(builder.fcmp_ordered("<", arg, zero), builder.fneg(arg), arg)
-            for arg in args
-        )
-        ratio = builder.fdiv(top, builder.fadd(top, rest))
-        return builder.select(builder.fcmp_ordered(">", top, zero), ratio, zero)
+
+        def positive(test: Any, value: Any, otherwise: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(">", test, zero), value, otherwise)
+
+        top, rest = (positive(arg, arg, builder.fneg(arg)) for arg in args)
+        top = builder.fadd(top, positive(rest, zero.type([dust] * part.width), zero))
+        return positive(top, builder.fdiv(top, builder.fadd(top, rest)), zero)
 
     return part(part, whole), generate
 
@@ -120,7 +129,7 @@ def transpose(
     typing: Any, like: Any, source: Any, reads: Any, read_step: Any,
     target: Any, writes: Any, write_step: Any,
 ) -> Any:  # fmt: skip
-    """Read a square's rows at ``reads * read_step``; write its columns at ``writes * write_step``."""
+    """Read a square's rows at the offsets ``reads * read_step``, and write its columns likewise."""
     width = like.width
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -112,13 +112,23 @@ class Propagation(Model):
     c: float
     borrowed: float = 0.0  # the weight of similar diseases' genes as seeds
     reduce: bool = True
-    tol: float
+    given_tol: float | None
     max_iter: int
     n_jobs: int | None
 
+    @cached_property
+    def is_small(self) -> bool:
+        stars = self.stars()
+        return stars.topology.cost(stars.graphs[stars.group]).sum() <= _SMALL_SYSTEM
+
+    @property
+    def tol(self) -> float:
+        # A small network is often symmetric, and its ties need the last digits of float32.
+        return self.given_tol or (TIGHT_TOL if self.is_small else 1e-4)
+
     @property
     def blur(self) -> float:
-        return max(min(self.tol, 1e-4) / 10, 1e-12 if self.dtype == np.float64 else 1e-6)
+        return min(1e-5, 10 * self.tol + 1e-13)
 
     @property
     def dtype(self) -> Any:
@@ -189,4 +199,4 @@ class Propagation(Model):
         return refiner.scores([(fold, self.seeds(system, fold.train)[0]) for fold in folds])
 
     def reduces(self) -> bool:
-        return self.reduce and self.tol >= TIGHT_TOL and self.system().cost() > _SMALL_SYSTEM
+        return self.reduce and self.tol >= TIGHT_TOL and not self.is_small

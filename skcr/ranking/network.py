@@ -1,5 +1,6 @@
 """The immutable, labelled network of networks."""
 
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
@@ -14,6 +15,9 @@ from skcr.ranking.graph import Graph, as_graph
 from skcr.ranking.stars import Stars, build_stars
 from skcr.ranking.store import fingerprint, store_graphs
 from skcr.ranking.topology import normalize
+
+# Networks that all workers hold, by key, each with the user's thread. See sharing.py.
+SHARED: dict[str, tuple["NetworkOfNetworks", int | None]] = {}
 
 
 class NetworkOfNetworks:
@@ -169,11 +173,17 @@ class NetworkOfNetworks:
         # Dask decides by this whether to send an argument once or with every task.
         return 10_000 + sum(array.nbytes for array in self._store)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, Any] | str:
+        for key, (network, user) in list(SHARED.items()):
+            if network._store is self._store and threading.get_ident() != user:
+                return key
         return {name: value for name, value in vars(self).items() if name != "_prepared"}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _prepared=_prepared_in_this_process(state["_fingerprint"]))
+    def __setstate__(self, state: dict[str, Any] | str) -> None:
+        if isinstance(state, str):
+            vars(self).update(vars(SHARED[state][0]))
+        else:
+            vars(self).update(state, _prepared=_prepared_in_this_process(state["_fingerprint"]))
 
 
 @lru_cache(maxsize=1)

@@ -65,8 +65,10 @@ def null_statistics(
     with serial_blas:
         basis = Basis(system, disease)
         reduction = basis.reduce(basis.size(_WEAKEST))
-    classes = _classes(system, model.stars(model.dtype).degree, seeds)
-    sampler = _Sampler(reduction, seeds, *classes, source == disease, model.max_iter)
+    genes, first, size, place = _classes(system, model.stars(model.dtype).degree, seeds)
+    sampler = _Sampler(
+        reduction, seeds, genes, first, size, place, source == disease, model.max_iter
+    )
     (real,), converged = sampler.scores(seeds.gene[None])
 
     per_batch = max(1, _UNKNOWNS_PER_BATCH // max(reduction.system.n_unknowns(), len(real)))
@@ -78,7 +80,7 @@ def null_statistics(
     results = run_tasks(_tally, tasks, n_jobs=model.n_jobs, label="draws", progress=True)
     if not (converged and all(ok for _, ok in results)):
         model.warn_unconverged("null scores")
-    count, reached, total, squares = sum(tally for tally, _ in results)
+    count, reached, total, squares = sum((tally for tally, _ in results), np.zeros((4, 1)))
     shift = total / np.maximum(count, 1)
     sd = np.sqrt(np.maximum(squares - total * shift, 0) / np.maximum(count - 1, 1))
     z = np.divide(-shift, sd, out=np.zeros_like(sd), where=sd > 0)

@@ -121,14 +121,14 @@ def positions(index: pd.Index, labels: np.ndarray) -> np.ndarray:
 def unmatched(named: Named, pairs: Pairs, stars: Stars, warn: bool = True) -> pd.DataFrame:
     """Return the pairs that cannot be seeds, with reasons. Warn of them, or fail if all are."""
     held = stars.topology.holds(stars.graphs[stars.group[pairs.disease]], pairs.gene[:, None])
-    reasons = {
+    reasons: dict[str, Any] = {
         "unknown disease": pairs.disease < 0,
         "unknown gene": pairs.gene < 0,
         "gene not in the disease's networks": ~held.any(axis=1),
     }
     rows = np.flatnonzero(np.any(list(reasons.values()), axis=0))
     lost = named.take(rows)
-    reason = np.select([mask[rows] for mask in reasons.values()], list(reasons), "")
+    reason = np.select([mask[rows] for mask in reasons.values()], np.array(list(reasons)), "")
     table = pd.DataFrame({"disease": lost.disease, "gene": lost.gene, "reason": reason})
     if len(rows) == 0:
         return table

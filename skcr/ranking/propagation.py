@@ -16,17 +16,19 @@ from skcr.ranking.system import Seeds
 
 class PropagatingRanker(BaseRanker):
     c: float
-    tol: float
+    tol: float | None
     max_iter: int
     n_jobs: int | None
     _model: Propagation
 
     def _solver_settings(self) -> dict[str, Any]:
         check_number("c", self.c, 0, 1)
-        check_number("tol", self.tol, 1e-15, 1)
+        if self.tol is not None:
+            check_number("tol", self.tol, 1e-15, 1)
         check_number("max_iter", self.max_iter, 1, integer=True)
         thread_count(self.n_jobs)
-        return {name: getattr(self, name) for name in ("network", "c", "tol", "max_iter", "n_jobs")}
+        settings = {name: getattr(self, name) for name in ("network", "c", "max_iter", "n_jobs")}
+        return settings | {"given_tol": self.tol}
 
     def explain(self, disease: Any, gene: Any) -> pd.DataFrame:
         """Split a gene's score over the seeds that it comes from.

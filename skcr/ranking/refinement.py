@@ -165,7 +165,7 @@ class Refiner:
             own = [float(scores[gene]) for scores in query.scores]
             if own[-1] > 0 and count_above(rivals[-1], own[-1], self.blur)[0] > 3 * self.depth + 50:
                 continue
-            if len(own) < 2 or not _agree(*rivals, *own, self.blur):
+            if len(own) < 2 or not _agree(rivals[0], rivals[1], own[0], own[1], self.blur):
                 return False
         return True
 
@@ -180,7 +180,7 @@ def _batches(jobs: list[tuple[int, _Query, Reduction]]) -> Iterator[list]:
 
 
 def _agree(coarse: np.ndarray, fine: np.ndarray, rough: float, score: float, blur: float) -> bool:
-    """Tell whether a gene's rank is safe to 1 place or 0.5%, from its rivals' scores and its own."""
+    """Tell from two levels of rivals' scores and its own if a rank is safe to 1 place or 0.5%."""
     above, _ = count_above(fine, score, blur)
     allowed = max(1, 0.005 * (above + 1))
     if abs(count_above(coarse, rough, blur)[0] - above) > _GAIN * allowed:

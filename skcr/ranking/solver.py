@@ -28,7 +28,7 @@ class Solution(NamedTuple):
     def at(self, topology: Topology, column: Any, gene: Any, slot: Any = 0) -> np.ndarray:
         return self.x[self.layout.locate(topology, column, slot, gene)]
 
-    def column(self, topology: Topology, column: int, slot: int = 0) -> np.ndarray:
+    def column(self, topology: Topology, column: Any, slot: int = 0) -> np.ndarray:
         """Return the scores of all genes. Exact ones are never negative, so a sign is noise."""
         return np.abs(self.at(topology, column, np.s_[:-1], slot), dtype=np.float64)
 
@@ -56,7 +56,7 @@ class Solver:
         self.center_sizes = np.maximum(topology.sizes[system.stars[system.group, 0]], 1)
 
         # A narrow tile costs almost half as much as a full one.
-        work = np.append(topology.costs(), 0)[tiles.graphs].sum(axis=1) * (tiles.width + 8)
+        work = topology.cost(tiles.graphs) * (tiles.width + 8)
         self.heaviest_first = np.argsort(-work, kind="stable")
         self.n_chunks = int(np.clip(work.sum() // _WORK_PER_CHUNK, 1, _MAX_CHUNKS))
         # The split of the genes sets the order of a sum, so it must not depend on the threads.
@@ -82,8 +82,8 @@ class Solver:
         residual over score must also average at most ``score_tol`` across the center's genes.
 
         ``resume`` is a solver of the same shape that has solved for all slots: this one starts from
-        its solution, and overwrites it. ``added`` holds scores by column, from other seeds, to which
-        the solution is added.
+        its solution, and overwrites it. ``added`` holds scores by column, from other seeds, to
+        which the solution is added.
         """
         layout, system = self.layout, self.system
         vectors = self.vectors = self._allocate(all_slots) if resume is None else resume._recycle()

@@ -125,8 +125,8 @@ class GeneKFold(_PairSplitter):
         disease, diseases = pd.factorize(pairs.disease, sort=True)
         if len(names) < self.n_splits:
             raise ValueError(
-                f"{self.n_splits} folds need that many distinct genes, but the pairs have "
-                f"{len(names)}. Lower n_splits, or add samples."
+                f"{self.n_splits} folds need that many distinct genes, but there are "
+                f"{len(names)} in n_samples={len(gene)} pairs. Lower n_splits."
             )
         counts, order = np.bincount(gene), np.arange(len(names))
         if self.shuffle:

@@ -46,7 +46,7 @@ def fingerprint(*parts: np.ndarray | Iterable[str]) -> str:
 def store_graphs(graphs: Iterable[Graph]) -> tuple[pd.Index, GraphStore, np.ndarray]:
     """Return all genes, the store, and each graph's number in it. Equal graphs share a number."""
     numbers, found = [], dict[str, int]()
-    nodes, lengths, indices, weights = [], [np.zeros(1, np.int64)], [], []
+    nodes, triangles = [], []
     for graph in graphs:
         rows, columns, values = graph.triples()
         triangle = np.bincount(rows, minlength=len(graph.nodes)), columns.astype(np.int32), values
@@ -54,15 +54,15 @@ def store_graphs(graphs: Iterable[Graph]) -> tuple[pd.Index, GraphStore, np.ndar
         if key not in found:
             found[key] = len(found)
             nodes.append(graph.nodes.to_numpy())
-            for pile, part in zip((lengths, indices, weights), triangle, strict=True):
-                pile.append(part)
+            triangles.append(triangle)
         numbers.append(found[key])
     gene_of, genes = pd.factorize(np.concatenate(nodes), sort=True)
+    lengths, indices, weights = map(np.concatenate, zip(*triangles, strict=True))
     store = GraphStore(
         np.cumsum([0, *map(len, nodes)]),
         gene_of.astype(np.int32),
-        np.cumsum(np.concatenate(lengths)),
-        np.concatenate(indices),
-        np.concatenate(weights),
+        np.append(0, np.cumsum(lengths)),
+        indices,
+        weights,
     )
     return pd.Index(genes, dtype=object), store, np.array(numbers)

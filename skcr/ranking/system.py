@@ -30,7 +30,7 @@ class System(NamedTuple):
 
     def cost(self) -> float:
         """Return the work of one iteration, counted in edges."""
-        per_group = np.append(self.topology.costs(), 0)[self.stars].sum(axis=1)
+        per_group = self.topology.cost(self.stars)
         coupling = 0.6 * self.coupling.nnz * len(self.topology.center_genes)
         return per_group[self.group].sum() + coupling
 

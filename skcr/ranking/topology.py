@@ -44,10 +44,10 @@ class Topology(NamedTuple):
         """Tell whether each graph has each gene. Graph -1 has none."""
         return (self.row_of[graphs, genes] < self.sizes[graphs]) & (graphs >= 0)
 
-    def costs(self) -> np.ndarray:
-        """Return the work of one iteration on one column of each graph, counted in edges."""
+    def cost(self, stars: np.ndarray) -> np.ndarray:
+        """Return the work of one iteration on one column of each star, counted in edges."""
         edges = self.earlier.indptr[self.first_row] + self.later.indptr[self.first_row]
-        return np.diff(edges.astype(np.int64)) + 16 * self.sizes
+        return np.append(np.diff(edges.astype(np.int64)) + 16 * self.sizes, 0)[stars].sum(axis=1)
 
 
 def normalize(matrix: sparse.csr_array) -> sparse.csr_array:

@@ -70,16 +70,16 @@ class CRstarRankerCV(PropagatingRanker):
         self,
         network: NetworkOfNetworks,
         *,
-        alphas: Sequence[float] = (0.3, 1.0, 3.0),
-        betas: Sequence[float] = (0.1, 0.5),
-        cs: Sequence[float] = (0.6, 0.85),
+        alphas: Sequence[float] = (0.3, 1.0),
+        betas: Sequence[float] = (0.1, 0.25, 0.5),
+        cs: Sequence[float] = (0.85, 0.95),
         tune_networks: bool = False,
         cv: Any = 5,
         scoring: str = "auc50",
         auxiliary_genes: bool = False,
         candidates: Any = "all",
         solver: str = "auto",
-        tol: float = 1e-4,
+        tol: float | None = None,
         max_iter: int = 1000,
         n_jobs: int | None = None,
         progress: bool = True,
@@ -152,7 +152,7 @@ class CRstarRankerCV(PropagatingRanker):
         return self._fit(self._model_for(self.best_params_), named)
 
     def _choose_factors(self, gains: Callable[..., np.ndarray], tested: Any) -> dict[str, float]:
-        """Vary at once all networks that share no disease, and credit each with its own diseases."""
+        """Vary at once networks that share no disease, and credit each with its own diseases."""
         names, members = self.network._names, self.network._members[:, 1:]
         trials = list(product(_disjoint_sets(members), _NETWORK_FACTORS))
         factors = dict.fromkeys(names[np.unique(members[members >= 0])], 1.0)

@@ -27,7 +27,8 @@ class WCRstarRanker(PropagatingRanker):
     gamma : float, default=0.005
         Larger values keep the weights more equal.
     beta, c, auxiliary_genes, candidates, tol, max_iter, n_jobs
-        As for `CRstarRanker`. The weights stop within about ``20 * tol``.
+        As for `CRstarRanker`. With the default ``tol`` the weights stop within about 0.002. The
+        objective has local minima: below 1e-6, the search follows the paper's plain alternation.
 
     Attributes
     ----------
@@ -55,7 +56,7 @@ class WCRstarRanker(PropagatingRanker):
         c: float = 0.85,
         auxiliary_genes: bool = False,
         candidates: Any = "all",
-        tol: float = 1e-4,
+        tol: float | None = None,
         max_iter: int = 1000,
         n_jobs: int | None = None,
     ) -> None:

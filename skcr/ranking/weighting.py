@@ -42,7 +42,9 @@ class LearnedWeights(Propagation):
             if is_plain and np.abs(move).max() > 1e-3:
                 stride[:] = 1
             proposal = project_on_simplex(weights + stride * move, present)
-            settled = np.abs(proposal - weights).max() <= 20 * self.tol
+            settled = np.abs(proposal - weights).max() <= 20 * (
+                self.tol if is_plain else max(self.tol, 1e-5)
+            )
             if settled and is_exact:
                 break
             weights, is_exact = proposal, settled
