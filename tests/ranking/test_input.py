@@ -155,7 +155,7 @@ def test_bad_parameters_are_named(ranker, name, value):
 def test_unknown_names_get_suggestions():
     with pytest.raises(NotFittedError):
         CRstarRanker(NETWORK).rank("a")
-    with pytest.raises(ValueError, match="no gene 'tp53'. The closest are TP53"):
+    with pytest.raises(ValueError, match=r"no gene 'tp53'\. The closest are TP53"):
         CRstarRanker(NETWORK).fit(PAIRS).explain("a", "tp53")
 
 
