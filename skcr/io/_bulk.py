@@ -27,9 +27,8 @@ _MAX_COLUMNS = 200
 _MAX_LABEL_BYTES = 256
 _USUAL_LABELS = 2**15
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
-# Before version 3.1, pandas rounds the last digit of a number correctly only on request.
 _PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
-_EXACT_FLOATS = {} if _PANDAS >= (3, 1) else {"float_precision": "round_trip"}
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789.+", b"0000000000-")
 
 Tokenise = Callable[[dict[int, Any]], pd.DataFrame | None]  # from the types of the text columns
 Encoded = tuple[pd.DataFrame, list[np.ndarray], np.ndarray]  # a block, its codes and its labels
@@ -163,12 +162,20 @@ def _tokenise(
             skipinitialspace=True,
             na_filter=False,
             low_memory=False,
-            **_EXACT_FLOATS,
+            **_exact_floats(data),
         )
     except ValueError:
         return None
     surplus = any((frame[i] != "").any() for i in frame.columns[table.width :])
     return None if surplus or frame.shape[1] < table.width else frame
+
+
+def _exact_floats(data: bytes) -> dict[str, str]:
+    """Before version 3.1, pandas rounds long numbers correctly only with a much slower parser."""
+    if _PANDAS >= (3, 1):
+        return {}
+    shapes = data.translate(_DIGITS_AS_ZEROS)
+    return {"float_precision": "round_trip"} if b"0" * 16 in shapes or b"0e-" in shapes else {}
 
 
 def _as_integers(tokenise: Tokenise, text: Sequence[int], data: bytes) -> Encoded | None:

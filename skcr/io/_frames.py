@@ -4,7 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -108,7 +110,9 @@ def with_numbers(frame: pd.DataFrame, text: Any) -> pd.DataFrame:
     """Convert each column of text that holds only numbers, other than the columns ``text``."""
     frame = frame.copy()
     for name in frame.columns.difference(text):
-        column = frame[name] = frame[name].mask(frame[name].isin(_NO_TEXT))
+        # Two spellings that look alike, as with a no-break space, must not make two sites.
+        column = frame[name].mask(frame[name].isin(_NO_TEXT))
+        column = frame[name] = column.map(partial(normalize, "NFKC"), na_action="ignore")
         cells = column.dropna().unique().tolist()
         if not any(map(_CODE.fullmatch, cells)) and any(map(is_number, cells)):
             decimal = decimal_mark(cells)

@@ -12,6 +12,8 @@ _HEADER_WORD = re.compile(
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[^\W\d_][a-z]{2}\D*|[a-z]{1,2}")
+_PROSE = re.compile(r"\b[A-Z]?[a-z]{4,}\b")
+_SYMBOL = re.compile(r"\d|^[A-Z]{2,}$")
 _NUMBERED = re.compile(r"(\D+)1 \1[2]")  # V1 V2
 _SPACED_DECIMAL_COMMA = re.compile(r"[^\s,;]+ +[^\s,;]+ +-?\d+,\d+\s*")
 
@@ -82,8 +84,9 @@ def looks_like_header(cells: list[str], below: list[list[str]]) -> bool | None:
         others = [cell for cell, _ in pairs if cell not in over_numbers]
         if any(cell in column for cell in others for column in columns):
             return False
-        coded = (re.search(r"\d", cell) and not _HEADER_WORD.search(cell) for cell in others)
-        return None if any(coded) and not _NUMBERED.fullmatch(" ".join(others)) else True
+        ends = [cell for cell, _ in pairs[:2]]
+        coded = any(_SYMBOL.search(cell) and not _HEADER_WORD.search(cell) for cell in ends)
+        return None if coded and not _NUMBERED.fullmatch(" ".join(ends)) else True
     if _resembles(cells, below):
         return False
     if any(_HEADER_WORD.fullmatch(cell) for cell, _ in pairs) or all(
@@ -91,5 +94,9 @@ def looks_like_header(cells: list[str], below: list[list[str]]) -> bool | None:
         for cell, column in pairs
     ):
         return True
+    # Words above a column of codes may be a header, or a title that the separator has split.
     unlike = any(column and not any(map(_WORD.fullmatch, column)) for _, column in pairs)
-    return None if unlike and all(_WORD.fullmatch(cell) for cell, _ in pairs) else False
+    if unlike and all(_WORD.fullmatch(cell) for cell, _ in pairs):
+        return None
+    prose = [any(map(_PROSE.search, row[:50])) for row in (cells, *below)]
+    return None if prose[0] and len(below) > 2 and not any(prose[1:]) else False

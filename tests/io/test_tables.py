@@ -92,6 +92,8 @@ def test_a_table_as_people_save_it_gives_the_clean_result(save, text):
         ("gene_a,gene_b,x,y\nA,B,1,2\n", "Cannot tell which columns.*'x', 'y'"),
         ("A,0.5,B\nC,0.25,D\n", "holds fractions"),
         ("links,rechts\nTP53,MDM2\n", "could be a header or data"),
+        ("TP53,MDM2\n1,2\n3,4\n", "could be a header or data"),
+        ("Table S1, edges\nTP53,MDM2\nA,B\nC,D\n", "could be a header or data"),
         (CLEAN.encode("utf-16"), "not utf-8 text"),
         (gzip.compress(CLEAN.encode()), "needs its suffix"),
     ],
@@ -136,12 +138,14 @@ def test_one_odd_identifier_among_integers_keeps_its_text(save, odd):
     assert rows(edges) == [["12", "13", 1]] * 40 + [["12", odd, 1]]
 
 
-def test_long_identifiers_and_all_digits_survive(tmp_path):
+@pytest.mark.parametrize("digits", [12, 40])
+def test_long_identifiers_and_all_digits_survive(tmp_path, digits):
     rng = np.random.default_rng(0)
     names = np.array(["G" * rng.integers(1, 40) + f"é{i}" for i in range(300)])
     table = pd.DataFrame({"gene_a": rng.choice(names, 3000), "gene_b": rng.choice(names, 3000)})
     table.iloc[:100] = "A"  # the first rows give no hint of the later widths
-    table["weight"] = rng.random(3000) * 10.0 ** rng.integers(-12, 12, 3000)
+    scale = 10.0 ** rng.integers(-12, 12, 3000) if digits > 12 else 9
+    table["weight"] = [round(float(x), digits) for x in (0.1 + rng.random(3000)) * scale]
     table.to_csv(tmp_path / "edges.csv", index=False)
     assert rows(read_edges(tmp_path / "edges.csv")) == rows(table)
 
@@ -256,8 +260,11 @@ def test_association_weights(save):
 
 
 def test_read_table(save):
-    path = save("People\n;id;age;code;site\n0;007;71,5;01;NA\n1;NA;n/a;02;Köln\n")
-    assert rows(read_table(path)) == [["007", "71,5", "01", "NA"], ["NA", "n/a", "02", "Köln"]]
+    path = save("People\n;id;age;code;site\n0;007;71,5;01;NA\n1;NA;n/a;02;Ko\u0308ln\n")
+    assert rows(read_table(path)) == [
+        ["007", "71,5", "01", "NA"],
+        ["NA", "n/a", "02", "Ko\u0308ln"],
+    ]
     table = read_table(path, numbers=True)
     assert table.to_csv(index=False).split() == ["id,age,code,site", "007,71.5,01,", "NA,,02,Köln"]
 
