@@ -30,16 +30,16 @@ def _show(name: str, *arguments: str | Path, repeat: int = 2, **environment: str
 def commands() -> None:
     _show("--help", "--help")
     with scratch() as folder:
-        _show("demo", "demo", "--save", folder, repeat=1)
+        _seconds("-m", "skcr", "demo", "--save", folder)
+        _show("demo", "demo")
         _show("rank, the demo's data", "rank", folder / "network", "--disease", "all")
         people = "--participants", folder / "participants.tsv", "--target", "score"
         _show("regress, the demo's data", "regress", folder / "matrices", *people)
     if network := real_data("data/rare_diseases"):
         _show("check, real data", "check", network)
         _show("rank, real data", "rank", network, "--disease", "ORPHA:100006")
-        _show("evaluate, real data", "evaluate", network, repeat=1)
     if tensor := real_data("data/tensors/development_fmri.npz"):
-        _show("regress, 155 x 64 x 64", "regress", tensor, repeat=1)
+        _show("regress, 155 x 64 x 64", "regress", tensor)
 
 
 def first_run() -> None:
