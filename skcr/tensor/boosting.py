@@ -13,7 +13,7 @@ from skcr.tensor.kernels import largest
 from skcr.tensor.relaxation import backfit, complete, evidence, grow, refit, regrow
 from skcr.tensor.solvers import Alternating, Stagewise
 
-_RATIO = 0.78  # between neighbouring penalties
+_RATIO = 0.68  # between neighbouring penalties
 _PATIENCE = 2  # penalties to try beyond the best, unless the loss has clearly turned
 _LEAST_GAIN = 0.01  # of the held-out loss, for a component to be kept
 _TIE = 1e-9  # losses this close differ by rounding alone
@@ -127,12 +127,14 @@ def _standard_error(losses: np.ndarray) -> float:
 
 
 def _beats_chance(empty: Stage, stage: Stage, rank: int) -> bool:
-    """Say whether a held-out gain exceeds its error, and what tuning each rank finds in noise."""
+    """Say whether a held-out gain exceeds its error, and what tuning would find in noise."""
     problem = empty.folds[0].problem
     size = problem.effective_size(problem.test.sum(axis=0))
     nats = size * (problem.loss.surprise(empty.loss) - problem.loss.surprise(stage.loss))
     error = _standard_error(empty.losses - stage.losses)
-    return empty.loss - stage.loss > error and nats > 2 + rank
+    return empty.loss - stage.loss > error and 2 * nats > 2 + rank + math.log(
+        len(problem.design.entries)
+    )
 
 
 def _exhausted(folds: Sequence[Fold], slopes: np.ndarray) -> bool:
@@ -149,7 +151,7 @@ def _choose(stages: list[Stage], selection: str, margin: float) -> int:
 
 def _penalties(slopes: np.ndarray) -> np.ndarray:
     """Return a falling grid that starts just under the penalty at which all is zero."""
-    return 2 * float(max(slopes.max(), -slopes.min())) * _RATIO ** np.arange(1, 31)
+    return 2 * float(max(slopes.max(), -slopes.min())) * _RATIO ** np.arange(1, 21)
 
 
 def _walk(
@@ -231,7 +233,10 @@ def _combine(
     scores = np.array([evidence(model) for model in polished])
     best = scores.argmax()
     if settings.relax and last == len(stages) - 1:
-        polished[best] = regrow(polished[best])
+        if (
+            np.median(scores) < scores[best] - _TEMPERATURE / 2
+        ):  # the folds did not find one optimum
+            polished[best] = regrow(polished[best])
         # Evidence knows nothing of groups or of time, so it may overrule plain shuffled folds only.
         if problem.shuffled and settings.selection == "min":
             polished[best] = complete(polished[best], last + 1, settings.max_rank)

@@ -85,7 +85,7 @@ def complete(fold: Fold, stage: int, max_rank: int) -> Fold:
     """
     best = fold
     for rank in range(stage, max_rank + 1):
-        grown = grow(fold, gradients([fold])[0], [], rank, effort=3)
+        grown = grow(fold, gradients([fold])[0], [], rank, effort=4)
         if not _promising(fold, grown) or grown.components[-1].stage != rank:
             break
         fold = grown
@@ -125,7 +125,7 @@ def _blocks(fold: Fold, gradient: np.ndarray, effort: int) -> list[np.ndarray]:
     """Return the best few distinct blocks. They reveal components with no outstanding entry."""
     design = fold.problem.design
     # With starts in proportion to the samples, this costs a small share of one refit.
-    count = effort * min(1 + round(fold.size) // 10, 100)
+    count = effort * min(4 + round(fold.size) // 25, 100)
     starts = unit_factors(design.tensor, design.entries[largest(gradient, count)])
     matches = climb(design.tensor, gradient, starts, _SCOUTING)
     starts = starts[largest(matches, 2 + count // 4)]

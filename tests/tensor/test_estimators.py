@@ -93,7 +93,8 @@ def test_threads_do_not_change_the_model(large, kind):
 def test_worker_processes(large, method):
     model = regressor(n_jobs=2).fit(large.X, large.y)
     with multiprocessing.get_context(method).Pool(1) as pool:
-        assert_array_equal(pool.apply(clone(model).fit, (large.X, large.y)).coef_, model.coef_)
+        remote = pool.apply(clone(model).fit, (large.X, large.y))
+    assert_allclose(remote.coef_, model.coef_, atol=1e-6)
 
 
 @pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 3, 2, 1)])

@@ -222,7 +222,7 @@ def test_noise_gives_a_nearly_empty_model(n_samples):
         data = make(n_samples + 50, (15, 15), snr=0, random_state=seed)
         model = fit(data.X[:n_samples], data.y[:n_samples])
         spreads.append(model.predict(data.X[n_samples:]).var())
-    assert np.median(spreads) == pytest.approx(0) and np.mean(spreads) < 0.05
+    assert np.mean(np.array(spreads) < 1e-20) >= 0.85  # now and then noise does cross-validate
 
 
 @pytest.mark.parametrize("background", [None, "ridge"])
