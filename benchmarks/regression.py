@@ -29,10 +29,10 @@ from skcr import BoostedTensorClassifier, BoostedTensorRegressor, surf_path
 from skcr.datasets import load_serology, make_tensor_regression
 
 Case = tuple[str, np.ndarray, np.ndarray]
-OUTER = KFold(5, shuffle=True, random_state=0)
+FOLDS = KFold(5, shuffle=True, random_state=0)
 regressor = partial(BoostedTensorRegressor, n_jobs=N_JOBS, random_state=0)
 classifier = partial(BoostedTensorClassifier, n_jobs=N_JOBS, random_state=0)
-elastic_net = partial(ElasticNetCV, l1_ratio=0.5, alphas=30, eps=1e-2, cv=5, n_jobs=N_JOBS)
+elastic_net = partial(ElasticNetCV, l1_ratio=0.5, alphas=30, eps=1e-2, cv=FOLDS, n_jobs=N_JOBS)
 sparse_signal = partial(make_tensor_regression, rank=3, n_active=8, dtype="f4", random_state=100)
 SIGNALS = {
     "84 x 84": {"shape": (84, 84)},
@@ -65,7 +65,7 @@ def peer_scores(peer: object, X: np.ndarray, y: np.ndarray, **options: object) -
     # Peers that thread over folds are twice as fast when BLAS does not compete with them.
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         pipeline = make_pipeline(StandardScaler(), peer)
-        return cross_validate(pipeline, columns(X), y, **{"cv": OUTER} | options)
+        return cross_validate(pipeline, columns(X), y, **{"cv": FOLDS} | options)
 
 
 def adelie_seconds(X: np.ndarray, y: np.ndarray) -> float | None:
@@ -96,9 +96,9 @@ def sparse_accuracy() -> None:
     harder = {"84 x 84, neighbours correlated 0.6": {"shape": (84, 84), "correlation": 0.6}}
     for name, options in (SIGNALS | harder).items():
         data = sparse_signal(656, **options)
-        ceiling = np.mean([r2_score(data.y[i], data.signal[i]) for _, i in OUTER.split(data.y)])
+        ceiling = np.mean([r2_score(data.y[i], data.signal[i]) for _, i in FOLDS.split(data.y)])
         ours, plain = (
-            cross_val_score(regressor(relax=relax), data.X, data.y, cv=OUTER).mean()
+            cross_val_score(regressor(relax=relax), data.X, data.y, cv=FOLDS).mean()
             for relax in (True, False)
         )
         net = peer_scores(elastic_net(), data.X, data.y)["test_score"].mean()
@@ -124,8 +124,8 @@ def real_accuracy() -> None:
         *connectomes("development_fmri", "abide_aal", "abide_aal_3way"),
     ]:
         scores = {
-            "default": cross_val_score(regressor(), X, y, cv=OUTER),
-            "background": cross_val_score(regressor(background="ridge"), X, y, cv=OUTER),
+            "default": cross_val_score(regressor(), X, y, cv=FOLDS),
+            "background": cross_val_score(regressor(background="ridge"), X, y, cv=FOLDS),
             "RidgeCV": peer_scores(RidgeCV(np.logspace(-4, 6, 31)), X.astype(float), y)[
                 "test_score"
             ],
@@ -144,9 +144,9 @@ def classification() -> None:
     ]:
         peer = LogisticRegressionCV(scoring="neg_log_loss", n_jobs=N_JOBS)
         for label, result in {
-            "default": cross_validate(classifier(), X, y, cv=OUTER, scoring=scoring),
+            "default": cross_validate(classifier(), X, y, cv=FOLDS, scoring=scoring),
             "background": cross_validate(
-                classifier(background="ridge"), X, y, cv=OUTER, scoring=scoring
+                classifier(background="ridge"), X, y, cv=FOLDS, scoring=scoring
             ),
             "LogisticRegressionCV": peer_scores(peer, X, y, scoring=scoring),
         }.items():
@@ -162,7 +162,7 @@ def cp_regressor() -> None:
     from tensorly.regression import CPRegressor
 
     for name, X, y in [*signals(), *connectomes("abide_aal")]:
-        train, test = next(OUTER.split(X))
+        train, test = next(FOLDS.split(X))
         centred, mean = X - X[train].mean(axis=0), y[train].mean()
         peer = CPRegressor(weight_rank=3, reg_W=10, n_iter_max=30, random_state=0, verbose=0)
         theirs = measure(partial(peer.fit, centred[train], y[train] - mean))

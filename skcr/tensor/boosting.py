@@ -59,6 +59,11 @@ class Record:
     curves: list[tuple] = field(default_factory=list)
     rank_curve: list[tuple] = field(default_factory=list)
 
+    def discard(self, reason: str) -> None:
+        """Note that none of the components is in the final model."""
+        self.stop_reason, self.penalties, self.relaxed = reason, [], False
+        self.curves = [(*row[:-1], False) for row in self.curves]
+
 
 class Boosted(NamedTuple):
     """A weighted sum of components, and the fold models that it came from."""
@@ -66,6 +71,7 @@ class Boosted(NamedTuple):
     components: list[tuple[float, Component]]
     folds: list[Fold]
     record: Record
+    evidence: float = -math.inf  # given only if the model has components that the folds lack
 
 
 def boost(problem: Problem, settings: Settings) -> Boosted:
@@ -92,7 +98,7 @@ def boost(problem: Problem, settings: Settings) -> Boosted:
     if rank and not _beats_chance(stages[0], stages[rank], rank):
         rank, reason = 0, "The gain over an empty model was no more than chance would give."
     kept = stages[: rank + 1]
-    components = _combine(problem, kept, settings)
+    components, score = _combine(problem, kept, settings)
     added = max([rank] + [component.stage for _, component in components]) - rank
     if added:
         reason += f" All the samples together gave decisive evidence for {added} more."
@@ -104,7 +110,7 @@ def boost(problem: Problem, settings: Settings) -> Boosted:
         [(*row[:-1], row[-1] and row[0] <= rank) for row in curves],
         [(r, stage.loss, _standard_error(stage.losses)) for r, stage in enumerate(stages)],
     )
-    return Boosted(components, kept[-1].folds, record)
+    return Boosted(components, kept[-1].folds, record, score if added else -math.inf)
 
 
 def boost_fixed(problem: Problem, settings: Settings, penalty: float) -> Boosted:
@@ -226,8 +232,8 @@ def _fit_at(fold: Fold, penalty: float, rank: int, settings: Settings) -> tuple[
 
 def _combine(
     problem: Problem, stages: list[Stage], settings: Settings
-) -> list[tuple[float, Component]]:
-    """Make the final model. Relaxed components are first refitted on all the samples."""
+) -> tuple[list[tuple[float, Component]], float]:
+    """Return the final components, the relaxed ones refitted on all samples, and their evidence."""
     last = max((rank for rank, stage in enumerate(stages) if stage.relaxed), default=0)
     polished = problem.design.map(lambda fold: refit(problem, fold.components), stages[last].folds)
     scores = np.array([evidence(model) for model in polished])
@@ -245,7 +251,7 @@ def _combine(
         model = backfit(polished[best], least=0.5)  # only entries more likely in than out
         for rank in range(last + 1, len(stages)):
             model, _ = _fit_at(model, stages[rank].penalty, rank, settings)
-        return [(1.0, component) for component in model.components]
+        return [(1.0, component) for component in model.components], scores[best]
     # A fold that missed a component should not dilute those that found it.
     shares = np.exp((scores - scores.max()) / _TEMPERATURE)
     shares[shares < 0.01] = 0
@@ -256,4 +262,4 @@ def _combine(
         )
         for component in model.components + [c for c in fold.components if c.stage > last]
         if share
-    ]
+    ], scores[best]

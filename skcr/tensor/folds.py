@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import ArrayLike
 from skcr.tensor.design import Design
 from skcr.tensor.kernels import Fit, Tensor, gather, project, support
 from skcr.tensor.losses import Loss
+
+_NEGLIGIBLE = 1e-11  # of a standardised covariate's variance
 
 
 class Component(NamedTuple):
@@ -46,9 +49,27 @@ class Problem:
 
     def held_out_loss(self, predictions: ArrayLike) -> tuple[float, np.ndarray]:
         """Return the mean loss of each fold's predictions: over all the folds, and in each."""
-        sums = (self.loss(self.y, np.asarray(predictions)) * self.test).sum(axis=1)
+        predicted = np.array(predictions)
+        for fold, basis in self._unseen:
+            predicted[fold] += basis @ (self.test[fold] * (self.y - predicted[fold])) @ basis
+        sums = (self.loss(self.y, predicted) * self.test).sum(axis=1)
         totals = self.test.sum(axis=1)
         return float(sums.sum() / totals.sum()), sums / totals
+
+    @cached_property
+    def _unseen(self) -> list[tuple[int, np.ndarray]]:
+        """List the folds that hold out covariates they cannot learn, such as a whole site's.
+
+        No tensor can predict that site's offset, and counting it would hide the gains of one.
+        """
+        found = []
+        columns = np.vstack([np.ones_like(self.y), self.covariates])
+        for fold in range(len(self.train) if self.loss.is_quadratic and len(columns) > 1 else 0):
+            spreads, axes = np.linalg.eigh(columns * self.train[fold] @ columns.T)
+            unseen = axes[:, spreads < _NEGLIGIBLE].T @ columns
+            if len(unseen):
+                found.append((fold, _orthonormalise(unseen, self.test[fold])[0]))
+        return found
 
     def effective_size(self, weights: np.ndarray) -> float:
         """Count the independent samples. A weight of 2 and a repeated row count the same."""
@@ -63,11 +84,14 @@ def whiten(covariates: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.
     """
     if not len(covariates):
         return covariates, np.empty((0, 0))
-    centred = covariates - (covariates @ weights / weights.sum())[:, None]
-    spreads, axes = np.linalg.eigh((centred * weights) @ centred.T)
-    keep = spreads > 1e-11 * weights.sum()
+    return _orthonormalise(covariates - (covariates @ weights / weights.sum())[:, None], weights)
+
+
+def _orthonormalise(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    spreads, axes = np.linalg.eigh(rows * weights @ rows.T)
+    keep = spreads > _NEGLIGIBLE * weights.sum()
     mixing = (axes[:, keep] / np.sqrt(spreads[keep])).T
-    return mixing @ centred, mixing
+    return mixing @ rows, mixing
 
 
 def unpenalised(covariates: np.ndarray, weights: np.ndarray) -> np.ndarray:

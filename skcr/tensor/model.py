@@ -7,7 +7,7 @@ import numpy as np
 
 from skcr._parallel import serial_blas
 from skcr.tensor.background import Member, dense_members, ridge, stack
-from skcr.tensor.boosting import Record, Settings, boost, boost_fixed
+from skcr.tensor.boosting import Boosted, Record, Settings, boost, boost_fixed
 from skcr.tensor.design import Design
 from skcr.tensor.folds import Fold, Problem
 from skcr.tensor.kernels import support
@@ -39,21 +39,18 @@ def fit_model(
     """Fit the sparse part, and blend it with a dense one if asked."""
     tensor = problem.design.tensor
     with serial_blas:
-        components, folds, record = (
+        boosted = (
             boost(problem, settings) if penalty is None else boost_fixed(problem, settings, penalty)
         )
-    predictions, dense = np.array([fold.prediction for fold in folds]), None
-    if penalty is not None:
-        if background:
-            (predictions, _), dense = ridge(folds[0], tensor.data)
-    elif background or (components and not problem.loss.is_quadratic):
-        # With the sparse part alone this calibrates its log-odds, which shrinkage makes too timid.
-        others = dense_members(problem, predictions) if background else []
-        own = [Member(predictions, optimism=1 + len(record.penalties))] if components else []
-        shares, predictions = stack(problem, [member for member, _ in others] + own)
-        if others:
-            dense = reduce(np.add, (s * coef for s, (_, coef) in zip(shares, others, strict=False)))
-        components = [(shares[-1] * weight, c) for weight, c in components if shares[-1]]
+    components, folds, record, _ = boosted
+    predictions, share, dense = np.array([fold.prediction for fold in folds]), 1.0, None
+    if penalty is None:
+        predictions, share, dense = _blend(problem, boosted, predictions, background)
+    elif background:
+        (predictions, _), dense = ridge(folds[0], tensor.data)
+    if components and not share:
+        record.discard("The sparse part added nothing to the blend.")
+    components = [(share * weight, component) for weight, component in components if share]
 
     terms = []
     for weight, component in components:
@@ -65,6 +62,29 @@ def fit_model(
     weights = norms * [weight for weight, _ in components]
     stages = np.array([component.stage for _, component in components], int)
     return Model(record, weights, factors, stages, terms, dense, _unpenalised(problem, predictions))
+
+
+def _blend(
+    problem: Problem, boosted: Boosted, predictions: np.ndarray, background: bool
+) -> tuple[np.ndarray, float, np.ndarray | None]:
+    """Return the blend's held-out predictions, the sparse part's share, and the dense part.
+
+    Without a background this only calibrates log-odds, which shrinkage makes too timid.
+    """
+    if not background and (problem.loss.is_quadratic or not boosted.components):
+        return predictions, 1.0, None
+    others = dense_members(problem, predictions) if background else []
+    members = [member for member, _ in others]
+    # The folds cannot speak for components that they lack, so there the evidence does.
+    losses = [problem.held_out_loss(member.held_out)[0] for member in members]
+    size = problem.effective_size(problem.weights)
+    if boosted.evidence > -size * problem.loss.surprise(min(losses, default=np.inf)):
+        return predictions, 1.0, None
+    if boosted.components:
+        members.append(Member(predictions, optimism=1 + len(boosted.record.penalties)))
+    shares, predictions = stack(problem, members)
+    parts = (share * coef for share, (_, coef) in zip(shares, others, strict=False))
+    return predictions, shares[-1], reduce(np.add, parts) if others else None
 
 
 def _unpenalised(problem: Problem, predictions: np.ndarray) -> np.ndarray:

@@ -93,12 +93,13 @@ def test_it_nearly_reaches_the_ceiling(symmetric, options):
         assert model.cp_.rank == 2
 
 
-def test_a_block_with_no_outstanding_entry_is_found():
+@pytest.mark.parametrize("background", [None, "ridge"])
+def test_a_block_with_no_outstanding_entry_is_found(background):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((500, 40, 40))
     signs = rng.choice([-1, 1], (2, 10))
     y = X[:, :10, :10] @ signs[0] @ signs[1] / 10 + 0.7 * rng.standard_normal(500)
-    assert fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.55
+    assert fit(X[:200], y[:200], background=background).score(X[200:], y[200:]) > 0.55
 
 
 @pytest.mark.parametrize("background", [None, "ridge"])
@@ -213,6 +214,20 @@ def test_sites_give_no_accuracy_as_covariates_or_groups(background):
     explicit = fit(data.X, data.y, groups=data.sites, background=background, cv=GroupKFold(5))
     assert_array_equal(grouped.coef_, explicit.coef_)
     assert grouped.rank_curve_["mean_loss"].min() > 0.9 * data.y.var()
+
+
+def test_the_offsets_of_held_out_sites_do_not_hide_a_signal():
+    data = make(200, (8, 8), n_sites=5, random_state=8)
+    columns, options = (
+        flat(data.X, np.eye(5)[data.sites]),
+        {"tensor_shape": (8, 8), "n_covariates": 5},
+    )
+    near, far = (
+        fit(columns, data.y + k * data.sites, groups=data.sites, selection="1se", **options)
+        for k in (0, 30)
+    )
+    assert near.rank_ > 0
+    assert_allclose(far.coef_tensor_, near.coef_tensor_, atol=1e-6)
 
 
 @pytest.mark.parametrize("n_samples", [23, 200])
