@@ -10,6 +10,7 @@ ENDS = [
     *((stem + a, stem + b) for stem in _STEMS.split() for a, b in ("ab", "12")),
     ("source", "target"),
     ("from", "to"),
+    ("fromnode", "tonode"),  # WGCNA
     ("bait", "prey"),
 ]
 WEIGHT = ["weight", "combinedscore", "similarity", "score", "confidence", "correlation", "value"]

@@ -11,11 +11,12 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from skcr._checks import examples, require_memory
+from skcr._checks import check_choice, examples, require_memory
 from skcr._columns import find_column, plain
 from skcr._files import PathLike, unescape
 from skcr._labels import as_labels
 from skcr.io._cells import decimal_mark, is_number, to_number
+from skcr.io._layout import could_be_data, holds_units
 from skcr.io._table import Table
 
 _CODE = re.compile(r"0[0-9]+|[0-9]{16,}")  # as a number, it would lose digits
@@ -26,11 +27,12 @@ def read_table(
     path: PathLike,
     *,
     numbers: bool = False,
+    header: bool | None = None,
     sep: str | None = None,
     sheet: str | None = None,
     encoding: str = "utf-8",
 ) -> pd.DataFrame:
-    """Read any table with a header, such as an identifier mapping, without damaging identifiers.
+    """Read any table, such as an identifier mapping, without damaging identifiers.
 
     Parameters
     ----------
@@ -39,6 +41,9 @@ def read_table(
     numbers : bool, default=False
         By default every cell is text, and only an empty one is missing. If True, in the columns
         after the first, ``NA`` and ``n/a`` are missing too, and columns of numbers become numeric.
+    header : bool, optional
+        By default the table must have a header, and one that looks like data is an error. If
+        False, the columns are named ``column 1``, ``column 2`` and so on.
     sep, sheet, encoding
         As in `read_edges`.
 
@@ -56,26 +61,46 @@ def read_table(
     0  007  71.5
     1   NA   NaN
     """
-    frame = frame_from_table(Table(path, sep=sep, sheet=sheet, encoding=encoding))
+    check_choice("header", header, [None, True, False])
+    table = Table(path, sep=sep, sheet=sheet, encoding=encoding)
+    frame = frame_from_table(table, header=header is not False, strict=True)
+    if header is None and could_be_data(table.header or [], table.sample):
+        raise ValueError(
+            f"The first row of {table.path} ({examples(map(repr, frame.columns))}) could be a "
+            "header or data. Pass header=True or header=False."
+        )
     return with_numbers(frame, text=frame.columns[:1]) if numbers else frame
 
 
-def frame_from_table(table: Table, names: Sequence[str] = ()) -> pd.DataFrame:
-    """Read every cell as text. The header is the first full row, or the first with ``names``."""
+def frame_from_table(
+    table: Table, names: Sequence[str] = (), *, header: bool = True, strict: bool = False
+) -> pd.DataFrame:
+    """Read every cell as text. The header is the first full row, or the first with ``names``.
+
+    ``strict`` refuses a row of units and a footnote, which a stored table may well resemble.
+    """
     wanted = set(map(plain, names))
-    table.find_header(lambda cells: bool(wanted) and wanted <= set(map(plain, cells)), header=True)
-    body, header = table.data[table.body() :], table.header or []
+    table.find_header(lambda cells: bool(wanted) and wanted <= set(map(plain, cells)), header)
+    body = table.data[table.body() :]
     require_memory(16 * table.width * body.count(b"\n"), f"Reading {table.path}", "Split it.")
-    rows = [cells for _, cells in table.records(body, table.first_line, table.width)]
+    records = list(table.records(body, table.first_line, table.width))
+    rows = [cells for _, cells in records]
     table.warn_of_skipped_rows()
+    if strict and rows:
+        if holds_units(rows[0], table.sample[1:]):
+            units = examples(map(repr, filter(None, rows[0])))
+            raise table.error(records[0][0], f"{units} looks like a row of units. Remove that row.")
+        last = list(filter(None, rows[-1]))
+        table.refuse_footnote(records[-1][0], last, (cells[0] for cells in rows[:-1]))
     cells = np.array(rows, dtype=object).reshape(len(rows), table.width)
     if b"'" in body:
         cells = np.frompyfunc(unescape, 1, 1)(cells)
     empty = cells == ""
     cells[empty] = None
     # A first column without a name is a saved index: row numbers, or identifiers.
-    kept = [i for i, name in enumerate(header) if name or not _is_filler(cells[:, i])]
-    columns = [unescape(header[i]) or f"column {i + 1}" for i in kept]
+    titles = table.header or [""] * table.width
+    kept = [i for i, name in enumerate(titles) if name or not header or not _is_filler(cells[:, i])]
+    columns = [unescape(titles[i]) or f"column {i + 1}" for i in kept]
     if repeated := [name for name, count in Counter(columns).items() if count > 1]:
         raise ValueError(
             f"{table.path} has several columns named {examples(repeated)}. Rename them."

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import islice, zip_longest
 
 from skcr.io._cells import SPREADSHEET_ERRORS, is_number, is_value
 
@@ -50,14 +51,37 @@ def find_separator(lines: list[str]) -> str:
     return " " if max(spaced, key=spaced.__getitem__) > 1 else "\t"
 
 
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
+
+
 def _resembles(cells: list[str], below: list[list[str]]) -> bool:
     """Tell whether a row is like those below it, as ``gene1 gene2`` is like ``gene2 gene15``."""
 
     def shapes(row: list[str]) -> set[str]:
-        return {re.sub(r"\d+", "0", cell) for cell in row[:50] if cell}
+        return {_shape(cell) for cell in row[:50] if cell}
 
     own = shapes(cells)
     return any(own & shapes(row) for row in below if row != cells)
+
+
+def could_be_data(header: list[str], below: list[list[str]]) -> bool:
+    """Tell whether a row has no usual name, and has a code like those in its column."""
+    return not any(map(_HEADER_WORD.search, header)) and any(
+        "0" in _shape(name) and _shape(name) == _shape(cell)
+        for cells in below
+        for name, cell in zip(header[:50], cells, strict=False)
+    )
+
+
+def holds_units(first: list[str], below: list[list[str]]) -> bool:
+    """Tell whether a first row has words, such as ``years``, above every column of numbers."""
+    columns = islice(zip_longest(first, *below, fillvalue=""), 1, None)
+    tops = [top for top, *rest in columns if all(map(is_value, rest)) and any(map(is_number, rest))]
+    words = [top for top in tops if not is_value(top)]
+    # One word may be a participant's faulty entry, unless the row is nobody's.
+    nameless = first[0][:1] in "([" or first[0].lower() in ("unit", "units")
+    return len(words) > (not nameless) and not any(map(is_number, tops))
 
 
 def known_header(rows: list[list[str]], known: Callable[[list[str]], bool]) -> int | None:

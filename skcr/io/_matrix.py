@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from skcr._checks import require_memory
+from skcr._columns import DISEASE, GENE, plain
 from skcr._files import PathLike, unescape
 from skcr._labels import as_labels
 from skcr.io._cells import decimal_mark, is_number, is_value, to_number
 from skcr.io._table import Row, Table
 
 _LABEL_NAME = re.compile(r"gene|symbol|id$|name|entrez|label|region$|probe|disease$", re.IGNORECASE)
+_CORNERS = {*GENE, *DISEASE, "id", "idref", "name", "label", "region", "probe", "probeid"}
 
 
 class _Layout(NamedTuple):
@@ -70,7 +72,7 @@ def matrix_from_table(table: Table, labels: str | None) -> pd.DataFrame:
     margin = min(next(i for i, cell in enumerate(cells) if cell) for cells in sample)
     sample = [cells[margin:] for cells in sample]
     n_rows = sum(1 for _ in table.rows()) - start if _may_be_header(sample[0]) else 0
-    header = sample.pop(0) if _has_header(sample, n_rows) else None
+    header = sample.pop(0) if _has_header(table, sample, n_rows) else None
     width = max(map(len, [*sample, header or []]))
     if header and len(header) == width - 1:  # R leaves out the corner
         header = ["", *header]
@@ -126,6 +128,7 @@ def _read_rows(table: Table, layout: _Layout) -> tuple[list[str], np.ndarray]:
     width = max([table.width - n_text, *map(len, values)])
     if not values or not width:
         raise ValueError(f"{table.path} holds no numbers. Check its separator and its rows.")
+    table.refuse_footnote(line, cells, names[:-1])
     require_memory(8 * len(values) * width, f"Reading {table.path}", "Keep fewer rows.")
     matrix = np.full((len(values), width), np.nan)
     for row, numbers in zip(matrix, values, strict=True):
@@ -157,7 +160,7 @@ def _may_be_header(cells: list[str]) -> bool:
     return len(set(cells)) == len(cells) > 1 and all(map(str.isdigit, cells))
 
 
-def _has_header(sample: list[list[str]], n_rows: int) -> bool:
+def _has_header(table: Table, sample: list[list[str]], n_rows: int) -> bool:
     first, below = sample[0], sample[1:]
     if not below:
         return not all(map(is_value, first[-1:]))
@@ -165,9 +168,25 @@ def _has_header(sample: list[list[str]], n_rows: int) -> bool:
         return True
     if n_rows:
         return n_rows == len(first) + 1
-    # Numbers as labels, after a corner that is empty or unlike the cells below it.
-    labelled = all(is_number(cells[0]) for cells in below) and not is_number(first[0])
-    return (not first[0] or labelled) and all(map(str.isdigit, first[1:]))
+    # What is left is a row of numbers after a corner: the columns' labels, or data.
+    corner, whole = first[0], all(map(str.isdigit, first[1:]))
+    if plain(corner) in _CORNERS:
+        return True
+    if not all(is_value(cells[0]) for cells in below):  # the rows have names
+        fractions = not any(all(map(str.isdigit, cells[1:])) for cells in below)
+        return not corner or (whole and fractions and len(set(first)) == len(first) > 3)
+    if not whole or is_number(corner):
+        return False
+    counts = all(cell.isdigit() or cell == corner for cells in below for cell in cells)
+    if counts and all("".join(c[i : i + 1]) == corner for i, c in enumerate(below, 1)):
+        if corner:  # such as NaN: it is the first cell of the diagonal
+            return False
+        if [int(cell) - int(first[1]) for cell in first[1:]] != list(range(len(first) - 1)):
+            raise ValueError(
+                f"The first row of {table.path} could be labels, or counts beside an empty "
+                "diagonal. Fill the diagonal with 0."
+            )
+    return not corner or all(is_number(cells[0]) for cells in below)
 
 
 def _count_label_columns(header: list[str] | None, sample: list[list[str]]) -> int:
@@ -183,7 +202,7 @@ def _count_label_columns(header: list[str] | None, sample: list[list[str]]) -> i
     whole = all(cells[0].isdigit() for cells in sample)
     distinct = whole and len({cells[0] for cells in sample}) == len(sample)
     named = whole and _LABEL_NAME.search(header[0]) and not _LABEL_NAME.search(header[-1])
-    return int(bool(not header[0] or named or (distinct and sample and sample[0][0] in header)))
+    return int(bool(not header[0] or named or (distinct and sample and sample[0][0] in header[1:])))
 
 
 def _numbers(table: Table, line: int, cells: list[str], first: int, decimal: str) -> np.ndarray:

@@ -128,7 +128,8 @@ def read_participants(source: PathLike | pd.DataFrame, id_column: str | None) ->
         if table.index.name not in (None, *table.columns):
             table = table.reset_index()
     else:
-        table, what = frame_from_table(Table(source), [id_column] if id_column else []), str(source)
+        table = frame_from_table(Table(source), [id_column] if id_column else [], strict=True)
+        what = str(source)
     if id_column is None and table.shape[1]:
         id_column = table.columns[find_column(table.columns, ID_NAMES) or 0]
     if id_column not in table.columns:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ Row = tuple[int, list[str]]  # a line's number, from 1, and its cells without em
 
 _HEAD_ROWS = 30
 _BIOGRID = re.compile(rb"^#BioGRID Interaction ID\t", re.IGNORECASE | re.MULTILINE)
+_MARKDOWN_RULE = re.compile(rb"^[ |:]*---[- :]*\|[- |:]*(?=\r?$)", re.MULTILINE)
 _TOTALS = re.compile(rb'[\r\n]"?(grand )?total:?"?[\t,;|][-+\d\s.,;|"eE]*\Z', re.IGNORECASE)
 
 
@@ -36,7 +37,8 @@ class Table:
     ) -> None:
         check_choice("sep", sep, [None, "\t", ",", ";", "|", " "])
         self.path = Path(path).expanduser()
-        self.data, self.suffix = read_text(self.path, encoding, sheet)
+        data, self.suffix = read_text(self.path, encoding, sheet)
+        self.data = _without_markdown(data)
         lines = (line for line in _lines(self.data) if line.strip(' \t,;"\r\n'))
         self.first_lines = list(islice((x for x in lines if not _is_comment(x)), _HEAD_ROWS))
         if not self.first_lines:  # all that is left may be a commented header
@@ -174,6 +176,13 @@ class Table:
                 stacklevel=4,
             )
 
+    def refuse_footnote(self, line: int, cells: list[str], labels: Iterable[str]) -> None:
+        """Refuse a last row that is one cell, of more words than any of the ``labels`` above it."""
+        if len(cells) == 1 < self.width and cells[0] not in (self.header or ()):
+            words = len(cells[0].split())
+            if words > max((len(label.split()) for label in labels), default=words):
+                raise self.error(line, f"{cells[0][:60]!r} looks like a footnote. Remove that row.")
+
     def position(self, column: str | int) -> int:
         """Return the position of a column that the user gave by name or by position."""
         if not isinstance(column, str):
@@ -205,6 +214,13 @@ class Table:
     def name(self, position: int) -> str:
         """Name a column, for a message."""
         return repr(self.header[position]) if self.header else f"column {position + 1}"
+
+
+def _without_markdown(data: bytes) -> bytes:
+    """Drop the rule under a header, and a closing code fence. An opening one passes as a title."""
+    if rule := _MARKDOWN_RULE.search(data, 0, 2**16):
+        data = data[: rule.start()] + data[rule.end() :]
+    return data.rstrip()[:-3] if data[-64:].rstrip().endswith(b"\n```") else data
 
 
 def _lines(data: bytes) -> Iterator[str]:

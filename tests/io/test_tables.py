@@ -320,3 +320,55 @@ def test_real_formats(shared):
     sets = [line.split("\t") for line in (folder / "wikipathways.gmt").read_text().splitlines()]
     expected = [[cells[0], gene] for cells in sets for gene in cells[2:]]
     assert rows(read_associations(folder / "wikipathways.gmt")) == expected
+
+
+@pytest.mark.parametrize("reader", [read_edges, read_associations, read_table, read_matrix])
+def test_a_table_pasted_from_markdown(save, reader):
+    names = {read_edges: "gene_a,gene_b", read_associations: "disease,gene"}.get(reader, "gene,x")
+    clean = reader(save(f"{names}\nA,1\nB,2\n"))
+    assert len(clean) == 2
+    assert reader(save(f"```csv\n{names}\nA,1\nB,2\n```\n")).equals(clean)
+    bars = f"| {names.replace(',', ' | ')} |\n|---|--:|\n| A | 1 |\n| B | 2 |\n"
+    assert reader(save(bars)).equals(clean)
+
+
+@pytest.mark.parametrize(
+    ("reader", "text", "message"),
+    [
+        (read_table, "id,age\n,years\na,1\nb,2\n", "line 2.*row of units"),
+        (read_table, "id,age,mass\ncode,years,kg\na,1,2\nb,2,3\n", "line 2.*row of units"),
+        (read_table, "id,age\na,1\nb,2\nSource: our clinic,\n", "line 4.*footnote"),
+        (read_matrix, "gene,x,y\nA,1,2\nB,2,3\nSource: GTEx\n", "line 4.*footnote"),
+        (read_table, "7157\tTP53\n4137\tMAPT\n", "header or data"),
+        (read_table, "TP53\tENSG0141\nMAPT\tENSG0186\n", "header or data"),
+        (read_matrix, ",5,9\n5,,3\n9,3,\n", "empty diagonal"),
+    ],
+)
+def test_rows_that_may_not_be_data_are_refused(save, reader, text, message):
+    with pytest.raises(ValueError, match=message):
+        reader(save(text))
+
+
+def test_read_table_keeps_every_row_of_data(save):
+    path = save("1\tA1BG\n2\tA2M\n")
+    assert rows(read_table(path, header=False)) == [["1", "A1BG"], ["2", "A2M"]]
+    assert list(read_table(path, header=True)) == ["1", "A1BG"]
+    assert len(read_table(save("id,age\na,unknown\nb,2\nc\n"))) == 3
+    assert list(read_table(save("id,2019,2020\na,1,2\n"))) == ["id", "2019", "2020"]
+
+
+@pytest.mark.parametrize("blank", ["NaN", "Inf", "NA"])
+def test_counts_around_a_blank_diagonal_are_not_labels(save, blank):
+    matrix = read_matrix(save(f"{blank},5,7\n5,{blank},3\n7,3,{blank}\n")).to_numpy()
+    assert matrix[np.triu_indices(3, 1)].tolist() == [5, 7, 3]
+
+
+def test_counts_under_pandas_column_numbers_are_not_labels(save):
+    counts = [[0, 1, 2], [1, 0, 3], [2, 3, 0]]
+    assert rows(read_matrix(save(pd.DataFrame(counts).to_csv(index=False)))) == counts
+
+
+@pytest.mark.parametrize("header", ["gene,10,20,30", "Gene ID,0.5,1,2", "tag,7,8,9", ",0.5,1,2"])
+def test_samples_named_by_numbers_are_not_a_gene(save, header):
+    matrix = read_matrix(save(f"{header}\nA,1.5,2,3\nB,2,3.5,4\n"))
+    assert (list(matrix.index), list(matrix)) == (["A", "B"], header.split(",")[1:])
