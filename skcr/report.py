@@ -17,6 +17,8 @@ import skcr
 from skcr import plotting
 from skcr._files import PathLike, atomic_path
 
+__all__ = ["write_ranking_report", "write_study_report"]
+
 _ROWS = 25
 _PACKAGES = ["scikit-learn", "numpy", "scipy", "pandas", "numba", "tensorly", "matplotlib"]
 # The page runs no script and loads nothing, whatever text it is given.
@@ -149,8 +151,9 @@ def write_study_report(
     Examples
     --------
     >>> from tempfile import TemporaryDirectory
+    >>> from skcr import BoostedTensorRegressor
     >>> from skcr.datasets import make_tensor_regression
-    >>> from skcr.tensor import BoostedTensorRegressor, run_study
+    >>> from skcr.tensor import run_study
     >>> data = make_tensor_regression(60, (5, 5), random_state=0)
     >>> study = run_study(BoostedTensorRegressor(), data.X, data.y, cv=2, refit=False)
     >>> with TemporaryDirectory() as folder:

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from sklearn.pipeline import make_pipeline
 
-from skcr import io, tensor
+from skcr import BoostedTensorClassifier, BoostedTensorRegressor, io, tensor
 from skcr._checks import examples
 from skcr._columns import find_column, plain
 from skcr.cli._output import check_outputs, emit, note
@@ -154,7 +154,7 @@ def _check_numbers(column: pd.Series) -> None:
 
 
 def _make_estimator(args: Namespace, classify: bool) -> Any:
-    kind = tensor.BoostedTensorClassifier if classify else tensor.BoostedTensorRegressor
+    kind = BoostedTensorClassifier if classify else BoostedTensorRegressor
     given = {"background": args.background, "max_rank": args.max_rank}
     if args.single:
         given["final_model"] = "single"

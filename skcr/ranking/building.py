@@ -16,7 +16,7 @@ from skcr.ranking.network import NetworkOfNetworks
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """What a builder matched and left out. Print it for a summary.
+    """The second result of each builder: what it matched and left out. Print it for a summary.
 
     Attributes
     ----------

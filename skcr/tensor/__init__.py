@@ -1,14 +1,11 @@
-"""Sparse low-rank tensor regression, with the transformers, study and tables around it."""
+"""The transformers, study and tables around the tensor estimators, which stand in `skcr`."""
 
 from skcr._lazy import lazy_names
 
 __getattr__, __dir__, __all__ = lazy_names(
     __name__,
     {
-        "BoostedTensorClassifier": "skcr.tensor.classifier",
-        "BoostedTensorRegressor": "skcr.tensor.regressor",
         "acs_path": "skcr.tensor.path",
-        "surf_path": "skcr.tensor.path",
         "EdgesToMatrices": "skcr.tensor.transformers",
         "FisherZ": "skcr.tensor.transformers",
         "LogTransform": "skcr.tensor.transformers",
