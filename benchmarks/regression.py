@@ -158,22 +158,21 @@ def classification() -> None:
 
 
 def cp_regressor() -> None:
-    """Compare with tensorly's dense low-rank fit, given the true rank and no tuning to pay for."""
+    """Compare with one fit of tensorly's dense rank-3 model, at the penalty that tests best."""
     from tensorly.regression import CPRegressor
 
     for name, X, y in [*signals(), *connectomes("abide_aal")]:
         train, test = next(FOLDS.split(X))
-        centred, mean = X - X[train].mean(axis=0), y[train].mean()
-        peer = CPRegressor(weight_rank=3, reg_W=10, n_iter_max=30, random_state=0, verbose=0)
-        theirs = measure(partial(peer.fit, centred[train], y[train] - mean))
+        Z, target = (X - X[train].mean(axis=0)) / X.std(), (y - y[train].mean()) / y.std()
+        tries = []
+        for penalty in (30, 100, 300):
+            peer = CPRegressor(3, reg_W=penalty, n_iter_max=30, random_state=0, verbose=0)
+            run = measure(partial(peer.fit, Z[train], target[train]))
+            tries.append((r2_score(target[test], peer.predict(Z[test])), run.seconds))
+        score, seconds = max(tries)
         ours = measure(partial(regressor().fit, X[train], y[train]), repeat=2)
-        scores = (
-            ours.result.score(X[test], y[test]),
-            r2_score(y[test] - mean, peer.predict(centred[test])),
-        )
-        report(
-            name, ours, "CPRegressor", theirs.seconds, "R2 {:.2f} against {:.2f}".format(*scores)
-        )
+        note = f"R2 {ours.result.score(X[test], y[test]):.2f} against {score:.2f}"
+        report(name, ours, "CPRegressor", seconds, note)
 
 
 def sizes() -> None:

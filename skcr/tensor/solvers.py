@@ -35,10 +35,12 @@ class Stagewise:
     def __init__(
         self, tensor: Tensor, fit: Fit, entry: int, step_size: float, alpha: float, tol: float
     ) -> None:
-        self.tensor, self.settings = tensor, (float(step_size), float(alpha), float(tol))
         column = tensor.data[tensor.rows[entry]]
         pull = float(column @ (fit.weights * fit.residual))
         self.penalty = 2 * abs(pull) - step_size * (float(column**2 @ fit.weights) + alpha)
+        # With no tolerance at all, undoing a step would tie with keeping it.
+        tol = max(tol, 100 * np.finfo(column.dtype).eps * step_size * abs(pull))
+        self.tensor, self.settings = tensor, (float(step_size), float(alpha), float(tol))
         self.steps, self.ended = 1, self.penalty < 0
         step = 0.0 if self.ended else float(np.copysign(step_size, pull))
         self.factors = unit_factors(tensor, np.array([entry]))[0]

@@ -121,6 +121,12 @@ def test_alternating_search_solves_the_elastic_net_in_each_mode():
         assert_allclose(path.sigmas[-1] * own, peer.fit(Z, y).coef_, atol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_zero_tolerance_neither_stops_nor_cycles(dtype):
+    X, y = problem((4, 4), 3)
+    assert surf_path(X.astype(dtype), y, tol=0, max_steps=500).lambdas[-1] < 0.05
+
+
 def test_constant_entries_are_never_chosen():
     X, y = problem((4, 4), 3)
     X[:, 0, 0] = 1
