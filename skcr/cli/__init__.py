@@ -17,6 +17,10 @@ __all__ = ["main"]
 _OPTIONS = {
     "id_column=": "--id-column",
     "variable=": "--variable",
+    "Lower cv": "Lower --cv",
+    "Lower n_splits": "Lower --cv",
+    "astype('category')": "--factors (--classify for the target)",
+    "use FisherZ": "use --transform fisher-z",
     "baselines=()": "--baselines none",
     "A fitted ranker lists them all in unmatched_pairs_": "`skcr check --unmatched FILE` lists all",
     "listed in `unmatched`": "listed by --unmatched FILE",

@@ -21,6 +21,8 @@ def check_outputs(args: Namespace, tables: Sequence[str], inputs: Iterable[Any])
         from skcr.plotting import require_matplotlib
 
         paths.append(check_destination(args.report))
+        if paths[-1].suffix.lower() not in (".html", ".htm", ""):
+            raise ValueError(f"The report is a web page, so {args.report} must end in .html.")
         require_matplotlib()
     if getattr(args, "cytoscape", None) is not None:
         from skcr.io._cytoscape import check_cytoscape_destination

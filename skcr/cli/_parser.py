@@ -171,7 +171,7 @@ def _regress(parser: Any) -> None:
     )
     add("--regions", metavar="FILE", help="the regions' names, in the matrices' order")
     add("--variable", metavar="NAME", help="the array to take from .mat or .npz files")
-    add("--drop-missing", action="store_true", help="leave out subjects who lack a chosen column")
+    add("--drop-missing", action="store_true", help="leave out subjects with missing values")
 
     add = parser.add_argument_group("model").add_argument
     add("--classify", action="store_true", help="the target is a class, as text always is")

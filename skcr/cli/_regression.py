@@ -6,6 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.pipeline import make_pipeline
 
@@ -29,6 +30,8 @@ def regress(args: Namespace) -> None:
     if args.resamples and not (tables or args.report):
         raise ValueError("--resamples adds to the model's tables. Give --edge-table or --report.")
     data = _read(args)
+    check_outputs(args, outputs, data.files)
+    _clear_diagonal(data.X)
     X, y, variables = _choose_variables(args, data)
     classify = args.classify or y.dtype.kind not in "iuf"
     shape = " x ".join(map(str, X.shape[1:]))
@@ -92,6 +95,16 @@ def _read(args: Namespace) -> Any:
     return io.read_subjects(sources if len(sources) > 1 else path, args.participants, **options)
 
 
+def _clear_diagonal(X: np.ndarray) -> None:
+    """Fisher's z of a region with itself is infinite, and many programs write NaN there."""
+    if X.ndim > 2 and X.shape[1] == X.shape[2] > 1:
+        diagonal = np.einsum("nii...->ni...", X)  # a view
+        # Rounding leaves some of those infinities finite, and they say nothing either.
+        if (blank := (~np.isfinite(diagonal)).mean(axis=(0, 1)) > 0.5).any():
+            np.copyto(diagonal, 0, where=blank)
+            warnings.warn("The diagonal is infinite or missing, and is taken as 0.", stacklevel=2)
+
+
 def _choose_variables(args: Namespace, data: Any) -> tuple[Any, pd.Series, dict[str, Any]]:
     """Return X, the outcome, and the covariates and groups, for the subjects who have them all."""
     people = data.participants
@@ -108,6 +121,7 @@ def _choose_variables(args: Namespace, data: Any) -> tuple[Any, pd.Series, dict[
     if target in covariates:
         raise ValueError(f"{target} is the target, so it cannot be a covariate.")
     gaps = people[list(dict.fromkeys([target, *covariates, *groups]))].isna()
+    gaps["a matrix without NaN or infinity"] = [not np.isfinite(own).all() for own in data.X]
     X, lacking = data.X, gaps.any(axis=1).to_numpy()
     if lacking.any():
         columns, names = " or ".join(gaps.columns[gaps.any()]), examples(people.index[lacking])
@@ -127,7 +141,7 @@ def _choose_variables(args: Namespace, data: Any) -> tuple[Any, pd.Series, dict[
         else None,
         "groups": people[groups[0]] if groups else None,
     }
-    return X, people[target], variables
+    return X, people[target].astype("category") if args.classify else people[target], variables
 
 
 def _column(people: pd.DataFrame, name: str, option: str) -> str:

@@ -74,5 +74,6 @@ def read_archive(
         participants=table,
         regions=None if names is None else name_regions(X, None, names)[1],
         modalities=None,
+        files=[path],
         unmatched=report_unmatched(unmatched, len(X)),
     )

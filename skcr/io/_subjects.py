@@ -64,6 +64,7 @@ def read_subjects(
         ``X``: (subjects, rows, columns[, modalities]), in float32 if every file is.
         ``participants``: the matching rows, in the table's order and indexed by identifier.
         ``regions`` and ``modalities``: lists of names, or None.
+        ``files``: the paths that belong to a participant.
         ``unmatched``: a table of what was left out, with ``participant``, ``file`` and ``reason``.
 
     Examples
@@ -106,6 +107,7 @@ def read_subjects(
         participants=table,
         regions=labels,
         modalities=list(sources) if several else None,
+        files=[path for found in files for path in found.values()],
         unmatched=left_out,
     )
 

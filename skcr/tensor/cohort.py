@@ -182,19 +182,38 @@ def _complete_table(name: str, values: Any, index: pd.Index) -> pd.DataFrame:
         raise ValueError(f"X has {len(index)} samples, but {name} has {len(table)}.")
     for column, cells in table.items():
         missing = (cells.isna() | cells.isin([math.inf, -math.inf, ""])).to_numpy(bool)
+        where = name if table.shape[1] == 1 and column == 0 else f"{name} ({column})"
         if missing.any():
-            where = name if table.shape[1] == 1 and column == 0 else f"{name} ({column})"
             raise ValueError(
                 f"{where} is missing or infinite for {missing.sum()} of {len(index)} samples: "
                 f"{examples(index[missing])}. Fill in those values or drop the samples."
             )
+        if cells.dtype.kind == "O" and not isinstance(cells.dtype, pd.CategoricalDtype):
+            _check_spelling(where, cells)
     return table
+
+
+def _check_spelling(where: str, cells: pd.Series) -> None:
+    """One site under two spellings would be both trained and tested on, and one class be two."""
+    levels = pd.Index(cells.unique()).astype(str)
+    alike = levels.str.strip().str.casefold()
+    if len(twins := levels[alike.duplicated(keep=False)]):
+        raise ValueError(
+            f"{where} has values that differ only in case or spacing: "
+            f"{examples(map(repr, sorted(twins, key=str.casefold)))}. Spell each one way, or mark "
+            "them as distinct with astype('category')."
+        )
 
 
 def _outcome(y: pd.Series, classify: bool) -> tuple[np.ndarray, np.ndarray | None]:
     if y.nunique() < 2:
         raise ValueError(f"y is {y.iloc[0]} for every sample, so there is nothing to predict.")
     if classify:
+        if y.nunique() > max(2, len(y) // 2):
+            raise ValueError(
+                f"y has {y.nunique()} different values in {len(y)} samples, too many for classes. "
+                "Choose another outcome, or predict it as a number."
+            )
         labels = np.array(y.tolist())
         check_classification_targets(labels)
         return labels, np.unique(labels)

@@ -19,6 +19,7 @@ PEOPLE = pd.DataFrame(
         "diagnosis": np.where(DATA.y > np.median(DATA.y), "case", "control"),
         "iq": ["n/a", *range(59)],
         "typo": ["1O0", *range(59)],
+        "clinic": ["nyu", *["NYU", "UCLA", "Yale"] * 19, "NYU", "NYU"],
     }
 )
 FILES = "regress fa --participants people.csv --cv 2"
@@ -77,6 +78,21 @@ def test_a_text_target_is_classified(skcr):
     assert_allclose(chances.sum(axis=1), 1, rtol=1e-6)
 
 
+def test_an_infinite_diagonal_and_a_subject_with_gaps(skcr, refused):
+    line = f"{FILES} --target Age --baselines none"
+    X = np.where(np.eye(5, dtype=bool), 0, DATA.X)
+    np.savez("rest.npz", X=X[1:], y=DATA.y[1:])
+    expected = skcr("regress rest.npz --cv 2 --baselines none").table
+    X[0, 1, 2] = np.nan
+    np.save("fa/s0.npy", X[0])
+    assert "without NaN or infinity (s0)" in refused(line)
+    for name, matrix in zip(PEOPLE.participant_id, X, strict=True):
+        np.save(f"fa/{name}.npy", matrix + np.diag([np.inf] * 5))
+    result = skcr(f"{line} --drop-missing")
+    assert "diagonal" in result.err
+    assert_allclose(result.table.value, expected.value)
+
+
 @pytest.mark.parametrize(
     ("line", "text"),
     [
@@ -87,6 +103,11 @@ def test_a_text_target_is_classified(skcr):
         (f"{FILES} --target Age --covariates age", "cannot be a covariate"),
         (f"{FILES} --target Age --id-column Age", "with --id-column"),
         (f"{FILES} --target Age --out people.csv", "is an input"),
+        (f"{FILES} --target Age --out fa/s3.npy", "is an input"),
+        (f"{FILES} --target Age --report study.pdf", "must end in .html"),
+        (f"{FILES} --target Age --groups clinic", "'nyu', 'NYU'"),
+        (f"{FILES} --target clinic", "'nyu', 'NYU'"),
+        (f"{FILES} --target Age --classify", "too many for classes"),
         (f"{FILES} --target Age --resamples 5", "--edge-table"),
         ("regress fa/s1.npy fa/s2.npy", "pattern in quotes"),
         ("regress all.npz --participants people.csv", "never matched by their order"),
