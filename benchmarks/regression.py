@@ -167,7 +167,8 @@ def cp_regressor() -> None:
         tries = []
         for penalty in (30, 100, 300):
             peer = CPRegressor(3, reg_W=penalty, n_iter_max=30, random_state=0, verbose=0)
-            run = measure(partial(peer.fit, Z[train], target[train]))
+            with np.errstate(all="ignore"):  # a high penalty shrinks it to zero
+                run = measure(partial(peer.fit, Z[train], target[train]))
             tries.append((r2_score(target[test], peer.predict(Z[test])), run.seconds))
         score, seconds = max(tries)
         ours = measure(partial(regressor().fit, X[train], y[train]), repeat=2)
