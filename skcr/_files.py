@@ -88,13 +88,13 @@ def check_table_destination(path: PathLike) -> Path:
     return path
 
 
-def write_table(table: "pd.DataFrame", destination: PathLike | TextIO) -> None:
+def write_table(table: "pd.DataFrame | pd.Series", destination: PathLike | TextIO) -> None:
     """Write a table atomically, so that a spreadsheet never takes its text for a formula.
 
     Parameters
     ----------
-    table : DataFrame
-        Its index is not written. Numbers keep all their digits.
+    table : DataFrame or Series
+        Its index is written too, unless it only numbers the rows. Numbers keep all their digits.
     destination : path or text stream
         ``.xlsx`` gives a workbook with real text cells, the only form in which Excel leaves a
         gene such as MARCH1 alone. ``.csv`` is comma-separated and anything else tab-separated;
@@ -109,6 +109,11 @@ def write_table(table: "pd.DataFrame", destination: PathLike | TextIO) -> None:
     TP53    0.5
     '=1+1   -1.0
     """
+    table = table.to_frame() if table.ndim == 1 else table
+    index = table.index
+    unnamed_numbers = index.names == [None] and (index.dtype.kind in "iu" or index.empty)
+    if not unnamed_numbers and index.name not in table.columns:
+        table = table.reset_index(allow_duplicates=True)
     if not isinstance(destination, str | os.PathLike):
         destination.writelines(_lines(table, "\t"))
         return

@@ -161,7 +161,8 @@ def map_identifiers(
     table : DataFrame or Series
         Edges, associations or expression.
     mapping : dict, Series or DataFrame of two columns
-        From old identifiers to new ones. Rows with a missing side are ignored.
+        From old identifiers to new ones. Rows with a missing side are ignored. NCBI's ``-`` counts
+        as missing, and so does R's ``NA`` if several identifiers would become it.
     columns : str or list of str, optional
         The columns to translate, or ``"index"``. By default an edge table's two ends, or else the
         gene column, or else the index of a table of numbers.
@@ -187,8 +188,10 @@ def map_identifiers(
     names = _identifier_columns(table, columns)
     pairs = two_columns(mapping, "mapping").replace("", None).dropna()
     old, new = (as_labels(pairs.iloc[:, i], "mapping") for i in (0, 1))
+    # As names, these would merge all untranslated genes into one hub.
+    known = (new != "-") & ((new != "NA") | (len(set(old[new == "NA"])) == 1))
     targets: dict[str, dict[str, None]] = {}
-    for source, target in zip(old, new, strict=True):
+    for source, target in zip(old[known], new[known], strict=True):
         targets.setdefault(source, {})[target] = None
     usable = {k: list(v) for k, v in targets.items() if len(v) == 1 or ambiguous == "all"}
     rows, translated = np.arange(len(table)), dict[Any, np.ndarray]()

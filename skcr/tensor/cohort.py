@@ -126,6 +126,7 @@ def make_cohort(
     estimator: Any, X: Any, y: Any, covariates: Any, groups: Any, rng: np.random.RandomState
 ) -> Cohort:
     """Check a study's inputs, and set up a copy of its estimator."""
+    frame = X if isinstance(X, pd.DataFrame) else None
     X = np.asarray(X.toarray() if sparse.issparse(X) else X)
     if X.ndim < 2 or X.dtype.kind not in "biuf" or not X.size:
         raise ValueError(
@@ -133,7 +134,7 @@ def make_cohort(
             "Pass categories such as sex or site as covariates."
         )
     given = {"y": y, "covariates": covariates, "groups": groups}
-    index = _shared_index(given, len(X))
+    index = _shared_index(given | {"X": frame}, len(X))
     tables = {
         name: _complete_table(name, values, index)
         for name, values in given.items()

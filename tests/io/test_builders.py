@@ -145,3 +145,11 @@ def test_assembly():
 def test_errors(name, arguments, message):
     with pytest.raises(ValueError, match=message):
         getattr(builders, name)(*arguments)
+
+
+def test_marks_for_no_translation_make_no_hub():
+    table = pd.DataFrame({"gene": [1, 2, 3, 4]})
+    mapped, report = builders.map_identifiers(table, {1: "A", 2: "-", 3: "NA", 4: "NA"})
+    assert mapped["gene"].tolist() == ["A"]
+    assert report.left_out["identifier"].tolist() == ["2", "3", "4"]
+    assert builders.map_identifiers(table, {1: "A", 3: "NA"})[0]["gene"].tolist() == ["A", "NA"]

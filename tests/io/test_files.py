@@ -84,3 +84,15 @@ def test_cytoscape(tmp_path):
     elements = json.loads((tmp_path / "a.cyjs").read_text())["elements"]
     assert {n["data"].pop("id"): n["data"] for n in elements["nodes"]} == dict(graph.nodes(True))
     assert len(elements["edges"]) == 3
+
+
+def test_labels_in_the_index_are_written(tmp_path):
+    path, ages = tmp_path / "ages.csv", pd.Series([71, 64], pd.Index([5, 9], name="id"), name="age")
+    for table, text in [
+        (ages, "id,age\n5,71\n9,64\n"),
+        (ages.to_frame().set_axis(["a", "b"]), "index,age\na,71\nb,64\n"),
+        (ages.reset_index().set_index("id", drop=False), "id,age\n5,71\n9,64\n"),
+        (ages.reset_index()[1:], "id,age\n9,64\n"),
+    ]:
+        write_table(table, path)
+        assert path.read_text() == text

@@ -116,3 +116,15 @@ def test_unequal_shapes_name_both_files(tmp_path):
     write(tmp_path, ["a.npy", "b.npy"], [np.eye(4), np.eye(3)])
     with pytest.raises(ValueError, match=r"b.npy has shape \(3, 3\), but .*a.npy has \(4, 4\)"):
         read_subjects(tmp_path, pd.DataFrame({"id": [*"ab"]}))
+
+
+def test_a_visit_or_site_number_is_not_a_participant(tmp_path):
+    for i, name in enumerate(["sub-01_visit-3", "sub-05_visit-3", "sub-07_visit-1"]):
+        np.save(tmp_path / f"{name}.npy", np.full((2, 2), i))
+    with pytest.warns(UserWarning, match="sub-05"):
+        data = read_subjects(tmp_path, pd.DataFrame({"id": [7, 3, 1]}))
+    assert dict(zip(data.participants.index, data.X[:, 0, 0], strict=True)) == {"7": 2, "1": 0}
+    for name in ["002_S_0295", "011_S_0413"]:
+        np.save(tmp_path / f"{name}.npy", np.eye(2))
+    with pytest.raises(ValueError, match="different parts of their names"):
+        read_subjects(tmp_path / "*_S_*", pd.DataFrame({"id": [413, 2]}))

@@ -323,3 +323,9 @@ def test_real_connectomes(shared):
     study = run_study(make_pipeline(TensorFlattener(), Spy()), data["X"], data["y"])
     assert min(score(study, "ridge"), score(study, "elastic net")) > 0.48
     assert score(study, "CPM") > 0.3
+
+
+def test_a_frame_of_edges_in_another_order_than_the_outcome_is_refused():
+    X = pd.DataFrame(np.eye(8), list("abcdefgh"))
+    with pytest.raises(ValueError, match="X lists the same samples"):
+        run_study(LinearRegression(), X[::-1], pd.Series(range(8), X.index))
