@@ -6,6 +6,7 @@ from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 import psutil
 
 
@@ -32,7 +33,7 @@ def check_number(
 
 def check_choice(name: str, value: Any, choices: Collection[str | bool | None]) -> None:
     """Refuse all but one of the choices."""
-    if not isinstance(value, str | bool | None) or value not in choices:
+    if not isinstance(value, str | bool | np.bool_ | None) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 

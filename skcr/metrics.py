@@ -53,7 +53,7 @@ def rank_metric(ranks: Any, metric: str = "auc50") -> np.ndarray:
         n = np.clip(n_candidates - 1, 1, limit)
         within = np.clip(n - above, 0, places)
         total = within * (1 - (above + (within - 1) / 2) / n)
-    return np.where(above < n_candidates, total / places, 0.0)
+    return np.where((above < n_candidates) & (total > 0), total / places, 0.0)
 
 
 def summarize_ranks(ranks: pd.DataFrame) -> pd.Series:

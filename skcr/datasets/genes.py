@@ -11,7 +11,7 @@ from skcr.ranking.network import NetworkOfNetworks
 
 _MODULE_SIZE = 25
 _DISEASES_PER_MODULE = 4
-_NEIGHBOURS = 20
+_CHANCE_LINKS = 10
 
 
 def make_disease_genes(
@@ -106,7 +106,7 @@ def make_disease_genes(
 
     everyone, equal = np.arange(n_diseases), np.ones(n_diseases)
     close = everyone.repeat(_DISEASES_PER_MODULE)
-    far = everyone.repeat(min(_NEIGHBOURS // 2, 1 + n_diseases // 40))
+    far = everyone.repeat(min(_CHANCE_LINKS, 1 + n_diseases // 40))
     partners = (
         _partners(rng, close, everyone, family, equal, stray=0),
         _partners(rng, far, everyone, tissue, equal, stray=tissue_mixing),

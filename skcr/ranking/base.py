@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from skcr._checks import check_number, examples
 from skcr._labels import as_labels
 from skcr.metrics import metric_depth, rank_metric
-from skcr.ranking.folds import Fold, Pairs, Placing, place_fold
+from skcr.ranking.folds import Fold, Pairs, Placing
 from skcr.ranking.models import Model, Scores
 from skcr.ranking.network import NetworkOfNetworks
 from skcr.ranking.pairs import (
@@ -32,6 +32,7 @@ class BaseRanker(BaseEstimator):
 
     network: NetworkOfNetworks
     candidates: Any
+    _tunes_itself = False  # if so, its model is known only after a fit
 
     def _make_model(self) -> Model:
         raise NotImplementedError
@@ -66,6 +67,11 @@ class BaseRanker(BaseEstimator):
 
     def _read_known(self, X: Any, y: Any, sample_weight: Any) -> tuple[Named, np.ndarray]:
         named = self._read(X, fitting=True).weighted(sample_weight)
+        if not named.weight.any():
+            raise ValueError(
+                f"All weights are zero, in {named.describe(np.arange(len(named.gene)))}. Give at "
+                "least one pair a positive weight."
+            )
         is_known = known_rows(y, len(named.gene))
         named = named.take(is_known)
         if not named.weight.any():
@@ -107,7 +113,10 @@ class BaseRanker(BaseEstimator):
         return np.where(lacking, 0.0, self._scores().at(pairs.disease, pairs.gene))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return the mean AUC50 of held-out pairs. Rows with ``y == 0`` are left out."""
+        """Return the mean AUC50 of held-out pairs, ranked as by `rank_pairs`.
+
+        Rows with ``y == 0`` are left out, and ``sample_weight`` weights the mean.
+        """
         return self._score(X, y, sample_weight, "auc50", None)
 
     def _score(
@@ -118,8 +127,9 @@ class BaseRanker(BaseEstimator):
         # The weight column says how far to trust a seed, not how much a held-out pair counts.
         named = named._replace(weight=np.ones(len(named.gene))).weighted(sample_weight)
         named = named.take(known_rows(y, len(named.gene)))
-        if not named.weight.any():
-            raise ValueError("No row is a held-out pair. Mark those with y = 1, or leave y out.")
+        if not named.weight.any():  # an error here would void a whole grid search
+            warnings.warn("Every row has y = 0 or weight 0, so the score is 0.", stacklevel=3)
+            return 0.0 if isinstance(metric, str) else dict.fromkeys(metric, 0.0)
         ranks = rank_columns(self._place(named, candidates, metric_depth(metric)))
 
         def mean(name: str) -> float:
@@ -131,7 +141,8 @@ class BaseRanker(BaseEstimator):
         """Rank each held-out gene among its disease's candidates.
 
         Returns the same table as `skcr.model_selection.held_out_ranks`. The disease's other known
-        genes, in the fit or in ``X``, are not candidates.
+        genes, in the fit or in ``X``, are not candidates. A held-out gene that was fitted for
+        another disease is hidden there too, so that no splitter can give the answer away.
         """
         check_is_fitted(self)
         named = self._read(X)
@@ -139,11 +150,18 @@ class BaseRanker(BaseEstimator):
 
     def _place(self, named: Named, candidates: Any, depth: float = np.inf) -> list[Placing]:
         model, test = self._model, named.located(self._model.network)
-        fold = Fold(self._known, test, self._pool(candidates, test))
-        (found,) = model.shortcuts([fold], depth)
-        return place_fold(
-            fold, self._scores().of if found is None else found.__getitem__, model.blur
-        )
+        if len(test.located().gene) == 0 and len(test.gene) > 1:
+            warnings.warn(
+                f"The network holds none of these pairs, so all are misses: "
+                f"{named.describe(np.arange(len(test.gene)))}. Use its identifiers, disease first.",
+                stacklevel=3,
+            )
+
+        def scores(train: Pairs) -> Scores:
+            return self._scores() if train.equals(self._known) else model.scores(train)
+
+        fold = Fold.without_leak(self._known, test, self._pool(candidates, test))
+        return next(model.place([fold], depth, scores=scores))
 
     def _pool(self, candidates: Any, *more_known: Pairs) -> np.ndarray:
         network = self._model.network
@@ -225,7 +243,16 @@ def final_ranker(estimator: Any, X: Any) -> tuple[BaseRanker, Any]:
     """Find the ranker in a fitted pipeline or search, and transform the pairs on the way to it."""
     while not isinstance(estimator, BaseRanker):
         if isinstance(estimator, Pipeline):
-            X = estimator[:-1].transform(X) if len(estimator) > 1 else X
+            given, X = X, estimator[:-1].transform(X) if len(estimator) > 1 else X
+            labelled = isinstance(given, pd.DataFrame) and isinstance(X, pd.DataFrame)
+            reordered = (
+                labelled and not X.index.equals(given.index) and X.index.isin(given.index).all()
+            )
+            if len(X) != len(given) or (reordered and not isinstance(X.index, pd.RangeIndex)):
+                raise ValueError(
+                    "A step of the pipeline drops or reorders pairs, so ranks would go to the wrong "
+                    "ones. Filter and sort the pairs before cross-validation."
+                )
             estimator = estimator[-1]
         elif hasattr(estimator, "best_estimator_"):
             estimator = estimator.best_estimator_

@@ -57,8 +57,10 @@ def compare_rankers(
     ----------
     rankers : dict of str to ranker
         Differences are from the first.
-    pairs, cv, candidates, n_jobs, progress
+    pairs, cv, n_jobs, progress
         As for `held_out_ranks`.
+    candidates : "all", "novel" or list of genes, default="all"
+        The same for every ranker, whatever its own.
     metrics : list of str, default=("auc50", "auc1000")
         See `skcr.metrics.rank_metric`.
     confidence : float, default=0.95

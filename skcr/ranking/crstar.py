@@ -45,8 +45,9 @@ class CRstarRanker(PropagatingRanker):
     candidates : "all", "novel" or list of genes, default="all"
         The genes to rank. ``"novel"`` leaves out the known genes of every disease.
     solver : {"auto", "full"}, default="auto"
-        With ``"auto"``, held-out ranks come from a reduced system where that is faster, and are
-        within 1 place or 0.5% of the exact ones. All else always comes from the full system.
+        With ``"auto"``, held-out ranks come from a reduced system where that is much faster. It
+        grows until its estimated error is within 1 place or 0.5% of the rank. All else always comes
+        from the full system.
     tol : float, optional
         The relative residual to stop at: by default 1e-4, or 1e-6 on a small network, where that
         costs little. Below 1e-6, all solves are full and in float64.

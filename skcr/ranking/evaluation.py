@@ -1,6 +1,5 @@
 """Held-out ranks for every known pair, with folds solved in batches."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,16 +8,19 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from skcr._parallel import run_tasks, serial_blas
 from skcr.ranking.base import BaseRanker, final_ranker, rank_table
-from skcr.ranking.folds import Fold, Pairs, Placing, place_fold
-from skcr.ranking.models import Model, Scores
+from skcr.ranking.folds import Fold, Pairs, Placing
+from skcr.ranking.models import Model
 from skcr.ranking.pairs import Named, candidate_pool, listed_genes, read_pairs, unmatched
 from skcr.ranking.splitters import GeneKFold, LeaveOneGeneOut
 
 _PAIRS_PER_TASK = 16
 _MIN_BLOCKS, _MAX_BLOCKS = 12, 32
+_COLUMNS_PER_FOLD = 16  # a block's full solve is to cost each of its folds about this much
+_SHALLOW = 300  # most folds of a metric this shallow settle too early to gain from a block
 
 
 class Split(NamedTuple):
@@ -45,7 +47,9 @@ def make_splits(cv: Any, named: Named, is_known: np.ndarray | None = None) -> li
     if hasattr(cv, "split") or is_known is None:
         is_known = np.ones(len(named.gene), bool)
     if hasattr(cv, "split"):
-        cv = cv.split(pd.DataFrame({"disease": named.disease, "gene": named.gene}))
+        table = pd.DataFrame({"disease": named.disease, "gene": named.gene})
+        by_group = "groups" in get_routing_for_object(cv).consumes("split", ["groups"])
+        cv = cv.split(table, groups=named.gene) if by_group else cv.split(table)
     place, splits = np.cumsum(is_known) - 1, []
     for train, test in cv:
         hidden = is_known.copy()
@@ -56,7 +60,6 @@ def make_splits(cv: Any, named: Named, is_known: np.ndarray | None = None) -> li
         raise ValueError(
             "cv has no fold that tests a known pair. Use GeneKFold or LeaveOneGeneOut."
         )
-    _check_hidden(named, splits)
     return splits
 
 
@@ -88,31 +91,25 @@ class Batched:
         That pays when there are many more folds than the solve has room for reduced systems.
         """
         n_genes = len(np.unique(self.pairs.gene))
-        n_blocks = 16 * min(n_genes, len(splits)) // len(self.model.network._diseases)
+        n_blocks = (
+            _COLUMNS_PER_FOLD * min(n_genes, len(splits)) // len(self.model.network._diseases)
+        )
         n_blocks = min(n_blocks // 4 * 4, _MAX_BLOCKS)  # so that few workers stay evenly busy
         is_sparse = max(len(np.unique(self.pairs.gene[split.hidden])) for split in splits) == 1
-        return n_blocks if n_blocks >= _MIN_BLOCKS and is_sparse and self.depth > 300 else 0
+        return n_blocks if n_blocks >= _MIN_BLOCKS and is_sparse and self.depth > _SHALLOW else 0
 
     def place(self, splits: Sequence[Split], is_block: bool) -> list[list[Placing]]:
-        model, n_rows, folds, common = self.model, len(self.pairs.gene), [], None
-        for split in splits:
-            train, test = self.pairs.take(split.train(n_rows)), self.pairs.take(split.test)
-            pool = candidate_pool(self.choice, len(model.network._genes), train, test)
-            folds.append(Fold(train.distinct(), test, pool))
+        common, n_rows = None, len(self.pairs.gene)
         if is_block:
-            hidden = np.concatenate([split.hidden for split in splits])
-            common = self.pairs.take(np.delete(np.arange(n_rows), hidden)).distinct()
-        solved: tuple[Pairs, Scores] | None = None
-        placings = []
-        for fold, found in zip(folds, model.shortcuts(folds, self.depth, common), strict=True):
-            if found is not None:
-                placings.append(place_fold(fold, found.__getitem__, model.blur))
-                continue
-            # Folds that hide the same gene are neighbours, and share their solve.
-            if solved is None or not all(map(np.array_equal, solved[0], fold.train)):
-                solved = fold.train, model.scores(fold.train)
-            placings.append(place_fold(fold, solved[1].of, model.blur))
-        return placings
+            absent = np.concatenate([rows for split in splits for rows in split])
+            common = self.pairs.hiding(self.pairs.gene[absent]).distinct()
+
+        def fold(split: Split) -> Fold:
+            train, test = self.pairs.take(split.train(n_rows)), self.pairs.take(split.test)
+            pool = candidate_pool(self.choice, len(self.model.network._genes), train, test)
+            return Fold.without_leak(train.distinct(), test, pool)
+
+        return list(self.model.place(map(fold, splits), self.depth, common))
 
     def __sizeof__(self) -> int:
         return self.model.network.__sizeof__()
@@ -139,7 +136,7 @@ class _Refitted:
         return placings
 
     def __sizeof__(self) -> int:
-        return 1_000_000  # it holds a network somewhere; see the network's
+        return 1_000_000  # it holds a network, so Dask should send it only once
 
 
 def place_splits(
@@ -174,6 +171,7 @@ def held_out_ranks(
     pairs : DataFrame or array-like of shape (n_pairs, 2)
     cv : splitter, int or list of (train, test) rows, optional
         By default `LeaveOneGeneOut`; a number means `GeneKFold`. It must test each pair once.
+        Whatever the splitter, a tested gene is hidden from every disease.
     candidates : "all", "novel" or list of genes, optional
         The held-out gene's rivals, by default the ranker's own candidates. The held-out gene
         always takes part, and the disease's other known genes never do.
@@ -207,7 +205,7 @@ def held_out_ranks(
     if not np.array_equal(np.sort(tested), np.arange(n_rows)):
         raise ValueError("cv must test each pair exactly once. Use LeaveOneGeneOut or GeneKFold.")
     job: Batched | _Refitted = _Refitted(ranker, pairs, n_rows, candidates)
-    if isinstance(ranker, BaseRanker) and not hasattr(ranker, "cv"):
+    if isinstance(ranker, BaseRanker) and not ranker._tunes_itself:
         model = ranker._checked_model()
         located = named.located(model.network)
         unmatched(named, located, model.stars())
@@ -218,19 +216,3 @@ def held_out_ranks(
     n_jobs = getattr(ranker, "n_jobs", None) if n_jobs is None else n_jobs
     placings = [placing for fold in place_splits(job, splits, n_jobs, progress) for placing in fold]
     return rank_table(named, [placings[at] for at in np.argsort(tested)])
-
-
-def _check_hidden(named: Named, splits: Sequence[Split]) -> None:
-    """Warn of a splitter, such as ``KFold``, that leaves a tested gene among the seeds."""
-    gene, _ = pd.factorize(named.gene)
-    counts, leaked = np.bincount(gene), np.intp(0)
-    for hidden, test in splits:
-        leaked += np.count_nonzero(
-            (np.bincount(gene[hidden], minlength=len(counts)) < counts)[gene[test]]
-        )
-    if leaked:
-        warnings.warn(
-            f"For {leaked:,} pairs, cv leaves the held-out gene among the seeds, "
-            "which flatters the ranker. LeaveOneGeneOut and GeneKFold hide it everywhere.",
-            stacklevel=4,
-        )

@@ -20,6 +20,13 @@ class Pairs(NamedTuple):
         """Keep the pairs whose disease and gene are both in the network."""
         return self.take((self.disease >= 0) & (self.gene >= 0))
 
+    def equals(self, other: "Pairs") -> bool:
+        return all(map(np.array_equal, self, other))
+
+    def hiding(self, genes: np.ndarray) -> "Pairs":
+        """Keep these genes as known ones, which are no rivals, but not as seeds."""
+        return self._replace(weight=self.weight * ~np.isin(self.gene, genes))
+
     def distinct(self) -> "Pairs":
         """Sort the pairs. One that is listed twice takes its larger weight."""
         ordered = self.take(np.lexsort((-self.weight, self.gene, self.disease)))
@@ -39,6 +46,12 @@ class Fold(NamedTuple):
     train: Pairs
     test: Pairs
     pool: np.ndarray  # a mask of the genes that are candidates at all
+
+    @classmethod
+    def without_leak(cls, train: Pairs, test: Pairs, pool: np.ndarray) -> "Fold":
+        """Hide each held-out gene from every disease, if the splitter hid only its own pair."""
+        trained, tested = ((pairs.disease + 1 << 32) + pairs.gene for pairs in (train, test))
+        return cls(train.hiding(test.gene[~np.isin(tested, trained)]), test, pool)
 
     def by_disease(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Yield each tested disease, its test rows, and its rivals: the pool less its own genes."""

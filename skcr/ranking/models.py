@@ -1,16 +1,17 @@
 """How each kind of ranker turns known pairs into scores. Rankers add names and checks to these."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from skcr.ranking.folds import Fold, Pairs
+from skcr.ranking.folds import Fold, Pairs, Placing, place_fold
 from skcr.ranking.network import NetworkOfNetworks
 from skcr.ranking.refinement import Refiner, Shared
 from skcr.ranking.solver import Solution, Solver
@@ -22,6 +23,7 @@ TIGHT_TOL = 1e-6
 _FLOAT32_CONDITION = 500
 # Below this work per iteration, a full solve takes no longer than reducing the system.
 _SMALL_SYSTEM = 1e7
+_FOLDS_IN_MEMORY = 96
 
 
 class Scores(Protocol):
@@ -55,14 +57,33 @@ class Model:
         """Tell whether a fold may be placed without scoring all diseases."""
         return False
 
-    def shortcuts(
-        self, folds: Sequence[Fold], depth: float, common: Pairs | None = None
-    ) -> list[dict[int, np.ndarray] | None]:
-        """Return each fold's scores by tested disease, where that beats scoring all.
+    def refiner(self, depth: float, common: Pairs | None) -> Refiner | None:
+        """Return the way to place folds without scoring all diseases, if there is one.
 
         Ranks beyond ``depth`` may be rough. ``common`` holds pairs that every fold trains on.
         """
-        return [None] * len(folds)
+        return None
+
+    def place(
+        self,
+        folds: Iterable[Fold],
+        depth: float,
+        common: Pairs | None = None,
+        scores: Callable[[Pairs], Scores] | None = None,
+    ) -> Iterator[list[Placing]]:
+        """Place each fold's tested genes. ``scores`` stands in for the full solve."""
+        refiner, folds = self.refiner(depth, common), iter(folds)
+        solved: tuple[Pairs, Scores] | None = None
+        while chunk := list(islice(folds, _FOLDS_IN_MEMORY)):
+            shortcuts = refiner.scores(chunk) if refiner else [None] * len(chunk)
+            for fold, found in zip(chunk, shortcuts, strict=True):
+                if found is not None:
+                    yield place_fold(fold, found.__getitem__, self.blur)
+                    continue
+                # Folds that hide the same gene are neighbours, and share their solve.
+                if solved is None or not solved[0].equals(fold.train):
+                    solved = fold.train, (scores or self.scores)(fold.train)
+                yield place_fold(fold, solved[1].of, self.blur)
 
 
 class Degrees(NamedTuple):
@@ -186,17 +207,18 @@ class Propagation(Model):
             stacklevel=4,
         )
 
-    def shortcuts(
-        self, folds: Sequence[Fold], depth: float, common: Pairs | None = None
-    ) -> list[dict[int, np.ndarray] | None]:
+    def refiner(self, depth: float, common: Pairs | None) -> Refiner | None:
         if not self.reduces():
-            return super().shortcuts(folds, depth)
+            return None
         system, shared = self.system(), None
         if common is not None and system.coupling.nnz:
             solved = cache(lambda: self.scores(common))
             shared = Shared(self.seeds(system, common)[0], lambda disease: solved().of(disease))
-        refiner = Refiner(system, shared, depth, self.blur, self.max_iter, self.n_jobs)
-        return refiner.scores([(fold, self.seeds(system, fold.train)[0]) for fold in folds])
+
+        def seeds_of(fold: Fold) -> Seeds:
+            return self.seeds(system, fold.train)[0]
+
+        return Refiner(system, seeds_of, shared, depth, self.blur, self.max_iter, self.n_jobs)
 
     def reduces(self) -> bool:
         return self.reduce and self.tol >= TIGHT_TOL and not self.is_small

@@ -57,7 +57,13 @@ class _Sampler(NamedTuple):
 
 
 def null_statistics(
-    model: Propagation, weights: Any, known: Pairs, disease: int, n_draws: int, seed: int
+    model: Propagation,
+    weights: Any,
+    known: Pairs,
+    disease: int,
+    n_draws: int,
+    seed: int,
+    progress: bool,
 ) -> Null:
     """Return each gene's null distribution, and where its real score falls in it."""
     system = model.system(weights=weights)
@@ -77,7 +83,7 @@ def null_statistics(
         (sampler, real, [seed, start], min(per_batch, n_draws - start))
         for start in range(0, n_draws, per_batch)
     ]
-    results = run_tasks(_tally, tasks, n_jobs=model.n_jobs, label="draws", progress=True)
+    results = run_tasks(_tally, tasks, n_jobs=model.n_jobs, label="draws", progress=progress)
     if not (converged and all(ok for _, ok in results)):
         model.warn_unconverged("null scores")
     count, reached, total, squares = sum((tally for tally, _ in results), np.zeros((4, 1)))

@@ -1,7 +1,7 @@
 """Tables of (disease, gene) pairs: reading them, and matching them to a network."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -28,7 +28,7 @@ class Named(NamedTuple):
         return Named(self.disease[rows], self.gene[rows], self.weight[rows])
 
     def weighted(self, sample_weight: Any) -> "Named":
-        """Multiply the weights, which must not be negative or all zero."""
+        """Multiply the weights, which must not be negative."""
         weight = self.weight
         if sample_weight is not None:
             factor = as_row_values(sample_weight, len(weight), "sample_weight")
@@ -37,11 +37,6 @@ class Named(NamedTuple):
             raise ValueError(
                 f"Weights must be finite and not negative, unlike those of {self.describe(bad)}. "
                 "Correct or drop those rows."
-            )
-        if not weight.any():
-            raise ValueError(
-                f"All weights are zero, in {self.describe(np.arange(len(weight)))}. Give at least "
-                "one pair a positive weight."
             )
         return self._replace(weight=weight)
 
@@ -74,11 +69,13 @@ def read_pairs(X: Any) -> Named:
             raise ValueError("The pairs are a path. Read it with skcr.io.read_associations first.")
         if sparse.issparse(X):
             raise ValueError("The pairs are a sparse matrix. Pass rows of (disease, gene).")
-        table = np.asarray(pd.DataFrame(X) if isinstance(X, Mapping) else X, dtype=object)
+        if isinstance(X, Mapping):
+            raise ValueError("The pairs are a dict. Pass a DataFrame, or rows of (disease, gene).")
+        table = np.asarray(list(X) if isinstance(X, Iterator) else X, dtype=object)
         if table.size and (table.ndim != 2 or table.shape[1] != 2):
             raise ValueError(
-                f"The pairs must be rows of (disease, gene), but have the shape {table.shape}. "
-                "Pass seed weights as sample_weight."
+                f"The pairs must be rows of (disease, gene), but have the shape {table.shape}."
+                + (" Pass seed weights as sample_weight." if table.shape[1:] == (3,) else "")
             )
         (disease, gene), weight = table.reshape(-1, 2).T, None
     diseases = as_labels(disease, "The disease column")

@@ -1,5 +1,6 @@
 """What rankers that spread seeds have in common: scores can be explained and tested."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.utils import check_random_state
 from skcr._checks import check_number
 from skcr._parallel import thread_count
 from skcr.ranking.base import BaseRanker
-from skcr.ranking.models import Propagation
+from skcr.ranking.models import Propagation, Solved
 from skcr.ranking.nulls import null_statistics
 from skcr.ranking.system import Seeds
 
@@ -20,6 +21,7 @@ class PropagatingRanker(BaseRanker):
     max_iter: int
     n_jobs: int | None
     _model: Propagation
+    _scores: Callable[[], Solved]
 
     def _solver_settings(self) -> dict[str, Any]:
         check_number("c", self.c, 0, 1)
@@ -43,7 +45,7 @@ class PropagatingRanker(BaseRanker):
             its ``contribution``, largest first. The contributions sum to the score.
         """
         row, column = self._find("disease", disease), self._find("gene", gene)
-        model, network, solved = self._model, self._model.network, self._model_scores()
+        model, network, solved = self._model, self._model.network, self._scores()
         system = model.system(weights=solved.weights)
         seeds, source = model.seeds(system, self._known)
         entry, slot = np.nonzero(seeds.values)
@@ -73,7 +75,12 @@ class PropagatingRanker(BaseRanker):
         )
 
     def significance(
-        self, disease: Any, n_draws: int = 1000, candidates: Any = None, random_state: Any = None
+        self,
+        disease: Any,
+        n_draws: int = 1000,
+        candidates: Any = None,
+        random_state: Any = None,
+        progress: bool = True,
     ) -> pd.DataFrame:
         """Compare a disease's scores with those from random seeds of like degree.
 
@@ -88,6 +95,8 @@ class PropagatingRanker(BaseRanker):
         candidates : "all", "novel" or list of genes, optional
             By default, the ranker's own. The false discovery rate is over these.
         random_state : int, RandomState or None
+        progress : bool, default=True
+            Show a bar once the run has lasted two seconds.
 
         Returns
         -------
@@ -101,10 +110,7 @@ class PropagatingRanker(BaseRanker):
         row = self._find("disease", disease)
         genes, table = self._shortlist(row, candidates)
         seed = check_random_state(random_state).randint(2**31 - 1)
-        weights = self._model_scores().weights
-        null = null_statistics(self._model, weights, self._known, row, n_draws, seed)
+        weights = self._scores().weights
+        null = null_statistics(self._model, weights, self._known, row, n_draws, seed, progress)
         table = table.assign(**{name: values[genes] for name, values in null._asdict().items()})
         return table.assign(fdr=false_discovery_control(table["p_value"]))
-
-    def _model_scores(self) -> Any:
-        return self._scores()

@@ -15,6 +15,7 @@ from skcr.ranking.system import Seeds, System
 from skcr.ranking.topology import UNROLL, Rows, Topology
 
 _PROBES = 48
+_CHAIN = 4
 _NOISE = 3e-7  # directions weaker than this are the probes' rounding error
 
 
@@ -30,8 +31,8 @@ class Basis:
         self.system, self.disease = system, disease
         self.vectors = np.zeros((len(system.group), _PROBES))
         self.strength = np.zeros((len(system.stars), _PROBES))
-        self.is_exact = system.coupling.indptr[disease] == system.coupling.indptr[disease + 1]
-        if self.is_exact:
+        self.is_alone = system.coupling.indptr[disease] == system.coupling.indptr[disease + 1]
+        if self.is_alone:
             return
         reach = _probe(system, disease)
         reach[disease] = 0
@@ -39,7 +40,7 @@ class Basis:
         reach /= np.where(totals > 0, totals, 1) * np.sqrt(_PROBES)
         reached = np.flatnonzero(reach.any(axis=1))
         reached = reached[np.argsort(system.group[reached], kind="stable")]
-        counts = np.bincount(system.group[reached], minlength=len(system.stars))
+        self.counts = counts = np.bincount(system.group[reached], minlength=len(system.stars))
         for count in np.unique(counts[counts > 0]):  # groups of one size share a call
             members = reached[counts[system.group[reached]] == count].reshape(-1, count)
             left, values, _ = np.linalg.svd(reach[members], full_matrices=False)
@@ -51,42 +52,75 @@ class Basis:
         """Count the directions that are at least this strong."""
         return int((self.strength >= max(weakest, _NOISE)).sum())
 
+    def _strongest(self, size: int) -> np.ndarray:
+        return np.sort(np.argsort(-self.strength, axis=None)[: min(size, self.size(0))])
+
     def reduce(self, size: int) -> Reduction:
         """Project the system on the disease itself and the strongest directions."""
-        system = self.system
-        chosen = np.sort(np.argsort(-self.strength, axis=None)[: min(size, self.size(0))])
-        groups, orders = np.divmod(chosen, _PROBES)
-        basis = np.zeros((len(system.group), 1 + len(chosen)))
+        groups, orders = np.divmod(self._strongest(size), _PROBES)
+        basis = np.zeros((len(self.system.group), 1 + len(groups)))
         basis[self.disease, 0] = 1
-        basis[:, 1:] = self.vectors[:, orders] * (system.group[:, None] == groups)
-        coupling = basis.T @ (system.coupling @ basis)
+        basis[:, 1:] = self.vectors[:, orders] * (self.system.group[:, None] == groups)
         # Turning a group's directions moves their coupling to the diagonal, where it costs nothing
         # and the preconditioner sees it.
+        coupling = basis.T @ (self.system.coupling @ basis)
         for group in np.flatnonzero(np.bincount(groups) > 1):
             own = slice(*(1 + np.searchsorted(groups, [group, group + 1])))
             values, turn = np.linalg.eigh(coupling[own, own])
             basis[:, own], coupling[:, own] = basis[:, own] @ turn, coupling[:, own] @ turn
             coupling[own] = turn.T @ coupling[own]
             coupling[own, own] = np.diag(values)
-        member = np.abs(basis).argmax(axis=0)
-        diagonal = system.diagonal[member]
-        diagonal[:, 0] -= coupling.diagonal()
-        np.fill_diagonal(coupling, 0)
-        reduced = system._replace(
-            group=system.group[member],
-            diagonal=diagonal,
-            links=system.links[member],
-            coupling=sparse.csr_array(coupling),
-        )
+        reduced = _projected(self.system, np.abs(basis).argmax(axis=0), sparse.csr_array(coupling))
         return Reduction(reduced, sparse.csr_array(basis))
+
+    def missed(self, size: int) -> np.ndarray:
+        """Return, for each disease, about the share of all reach that a basis gets wrong there."""
+        left_out = self.strength.copy()
+        left_out.flat[self._strongest(size)] = 0
+        squares = (self.vectors * left_out[self.system.group]) ** 2
+        missed = np.sqrt(squares.sum(axis=1) / np.maximum(self.counts, 1)[self.system.group])
+        missed += _NOISE / 10
+        missed[self.disease] = 0
+        return missed
+
+
+class Pooling:
+    """The system with one column per group, in which seeds spread as if all diseases shared them."""
+
+    def __init__(self, system: System) -> None:
+        linked = np.flatnonzero(np.diff(system.coupling.indptr))
+        _, first, column = np.unique(system.group[linked], return_index=True, return_inverse=True)
+        self.root_sizes = np.sqrt(np.bincount(column))
+        self._basis = sparse.csr_array(
+            (1 / self.root_sizes[column], (linked, column)), shape=(len(system.group), len(first))
+        )
+        coupling = sparse.csr_array(self._basis.T @ system.coupling @ self._basis)
+        self._system = _projected(system, linked[first], coupling)
+
+    def weighted(self, weights: np.ndarray) -> Reduction:
+        """Weight each disease's seeds. ``root_sizes @ scores`` is then the pooled score."""
+        basis = self._basis.copy()
+        basis.data *= weights.repeat(np.diff(basis.indptr))
+        return Reduction(self._system, basis)
+
+
+def _projected(system: System, member: np.ndarray, coupling: sparse.csr_array) -> System:
+    """Return the system of new columns, each like one member disease, with this coupling."""
+    diagonal = system.diagonal[member]
+    diagonal[:, 0] -= coupling.diagonal()
+    coupling.data[coupling.indices == np.arange(len(member)).repeat(np.diff(coupling.indptr))] = 0
+    coupling.eliminate_zeros()
+    return system._replace(
+        group=system.group[member], diagonal=diagonal, links=system.links[member], coupling=coupling
+    )
 
 
 def _probe(system: System, disease: int) -> np.ndarray:
     """Return how strongly each disease reaches this one, for each of a range of made-up genes.
 
-    The made-up genes come in linked pairs. An edge of weight w imitates a mode of the real graphs
-    with eigenvalue w, which differs between groups. Half of the genes also imitate a real gene's
-    absence from some centers.
+    The made-up genes form short chains. Each chain imitates one mode of the real graphs, with an
+    eigenvalue that differs between groups. Half of the genes also imitate a real gene's absence
+    from some centers.
     """
     rng = np.random.default_rng(0)  # a fixed design, so results are repeatable
     topology, n_groups = system.topology, len(system.stars)
@@ -97,29 +131,38 @@ def _probe(system: System, disease: int) -> np.ndarray:
 
     # Smooth modes travel furthest. With a small c, distant genes' scores still need them.
     c = max(system.c, 0.7)
-    gaps = np.geomspace((1 - c) / 4, 1, _PROBES // 2)
+    gaps = np.geomspace((1 - c) / 4, 1, _PROBES // _CHAIN)
     modes = 1 - np.minimum(gaps * rng.lognormal(0, 0.35, (n_groups, len(gaps))), 1.5)
     member = np.zeros(n_groups, int)
     member[system.group] = np.arange(len(system.group))
     links, diagonal = system.links[member, 1:, None], system.diagonal[member, 1:, None]
     echo = (links**2 / (diagonal - c * modes[:, None])).sum(axis=1)  # of the auxiliary networks
-    weights = (c * modes + echo * (modes > 0)) * present[:, ::2] * present[:, 1::2]
+    genes = np.arange(_PROBES)
+    # The edge from each gene to the next, such that a whole chain has the mode's eigenvalue.
+    weights = (c * modes + echo * (modes > 0)).repeat(_CHAIN, axis=1)
+    weights *= (genes % _CHAIN < _CHAIN - 1) / (2 * np.cos(np.pi / (_CHAIN + 1)))
+    weights *= present * np.roll(present, -1, axis=1)
+    # In every second chain, a group lacks edges as often as its real graphs lack the others' edges.
+    auxiliary = ((1 - 1 / diagonal.max(axis=1, initial=1)) / 2) * (rng.random(weights.shape) < 0.5)
+    lacking = np.where(rng.random(weights.shape) < topology.overlap, auxiliary, 1)
+    weights *= 1 - lacking * (genes // _CHAIN % 2)
 
     def edges(partners: np.ndarray, weights: np.ndarray) -> Rows:
-        """Give every second row one edge."""
         return Rows(
-            np.arange(n_groups * _PROBES + 1, dtype=np.uint64) // 2 * UNROLL,
-            np.tile(partners, n_groups).astype(np.uint32).repeat(UNROLL),
+            np.arange(weights.size + 1, dtype=np.uint64) * UNROLL,
+            np.tile(partners % _PROBES, n_groups).astype(np.uint32).repeat(UNROLL),
             (weights / UNROLL).astype(topology.dtype).repeat(UNROLL),
         )
 
-    genes = np.arange(_PROBES)
     row_of = np.full((n_groups, _PROBES + 1), _PROBES, np.int32)
     row_of[:, :-1] = np.where(present, genes, _PROBES)
     first_row = np.arange(n_groups + 1) * _PROBES
-    both_ways = edges(genes[::2], weights), edges(genes[::-2], weights[:, ::-1])
+    both_ways = (
+        edges(genes - 1, np.roll(weights, 1, axis=1)),
+        edges(genes[::-1] + 1, weights[:, ::-1]),
+    )
     gene_of = np.tile(genes, n_groups).astype(np.int32)
-    made_up = Topology(*both_ways, first_row, gene_of, row_of, genes)
+    made_up = Topology(*both_ways, first_row, gene_of, row_of, genes, 1.0)
     probe = system._replace(
         topology=made_up,
         stars=np.arange(n_groups)[:, None],
@@ -127,8 +170,8 @@ def _probe(system: System, disease: int) -> np.ndarray:
         links=system.links[:, :1],
         c=1.0,
     )
-    sources = genes[::2]
+    sources = genes[::_CHAIN]
     seeds = Seeds(np.full(len(sources), disease), sources, np.ones((len(sources), 1)))
     diseases = np.arange(len(system.group))
-    solution = Solver(probe).solve(seeds, 1e-4, 200)
+    solution = Solver(probe).solve(seeds, 1e-6, 500)
     return solution.at(made_up, diseases[:, None], genes).astype(np.float64)

@@ -1,19 +1,22 @@
 """Held-out scores from reduced systems that are enlarged until the held-out ranks settle.
 
-Each disease is solved at two levels of accuracy. Their difference, gene by gene, estimates the
-error of the coarser one and so overestimates that of the finer. If an error of that size could move
-a held-out gene further than allowed, the next level is solved, and in the end the full system.
+The error of a gene's score is estimated in two ways. One is its change from a coarser level. But two
+levels can miss the same thing, such as a nearby seed of a distant disease. So the seeds are also
+spread once more, each weighted by how badly the basis represents its disease. If errors of that size
+could move a held-out gene further than allowed, the next level is solved, and in the end the full
+system.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from skcr._parallel import serial_blas
 from skcr.ranking.folds import Fold, count_above
-from skcr.ranking.reduction import Basis, Reduction
+from skcr.ranking.reduction import Basis, Pooling, Reduction
 from skcr.ranking.solver import Solver
 from skcr.ranking.system import Seeds, System, stack
 
@@ -31,8 +34,15 @@ _LEVELS = [
     _Level(4e-6, 3e-8, 3e-5),
     _Level(4e-7, 2e-9, 3e-6),
 ]
+_DOUBT = _Level(1, 2e-3, 5e-2)  # the spread of missed seeds is needed only roughly
 # A level is about ten times more accurate than the last. The test assumes only this factor.
 _GAIN = 2.0
+# Real genes are more varied than the made-up ones that the basis was fitted to, by about this much.
+_VARIETY = 5
+# A seed gives a neighbour no more than about this share of its own score.
+_NEIGHBOUR = 0.03
+# Where a reduction saves less than this, its error also falls too slowly to be judged.
+_LEAST_SAVING = 3
 _UNKNOWNS_PER_BATCH = 12_000_000
 
 
@@ -58,18 +68,13 @@ class _Query:
     rivals: np.ndarray
     level: int = -1
     size: int = -1
-    planned: list[tuple[int, Reduction]] = field(default_factory=list)
+    planned: list[tuple[_Level, Reduction]] = field(default_factory=list)
     scores: list[np.ndarray] = field(default_factory=list)  # of the last two levels
+    doubt: np.ndarray = field(init=False)
     converged: bool = True
 
-    def plan(self, last: int) -> float:
-        """Plan what is missing of this level and the one before, and return the cost."""
-        for level in range(max(self.level + 1, last - 1), last + 1):
-            # Each must be clearly larger than the last, or their agreement would say nothing.
-            self.size = max(self.basis.size(_LEVELS[level].weakest), int(1.4 * self.size) + 2)
-            self.planned.append((level, self.basis.reduce(self.size)))
-        self.level = last
-        return sum(reduction.system.cost() for _, reduction in self.planned)
+
+_Job = tuple[_Level, _Query, Reduction]
 
 
 @dataclass(frozen=True)
@@ -77,24 +82,29 @@ class Refiner:
     """``depth`` is the last rank that the caller needs: AUC50 is blind to the rest."""
 
     system: System
+    seeds_of: Callable[[Fold], Seeds]
     shared: Shared | None
     depth: float
     blur: float
     max_iter: int
     n_jobs: int | None
 
-    def scores(self, folds: Sequence[tuple[Fold, Seeds]]) -> list[dict[int, np.ndarray] | None]:
+    @cached_property
+    def _pooling(self) -> Pooling:
+        return Pooling(self.system)
+
+    def scores(self, folds: Sequence[Fold]) -> list[dict[int, np.ndarray] | None]:
         """Return each fold's scores by tested disease, or None where the full solve is better."""
         results: list[dict[int, np.ndarray] | None] = [None] * len(folds)
         first_trusted = 2 if self.shared is None else 1
-        first = 0 if self.depth < self.system.topology.n_genes / 10 else first_trusted
-        # A reduced problem needs about half the iterations of the full one, but fills tiles less.
-        budget = self.system.cost()
+        # Level 0 can only show that a gene lies far beyond the depth.
+        first = 0 if 10 * self.depth < self.system.topology.n_genes else first_trusted
+        budget = self.system.cost() / _LEAST_SAVING
         with serial_blas:
             bases: dict[int, Basis] = {}
             pending: list[_Query] = []
-            for number, (fold, seeds) in enumerate(folds):
-                if queries := self._plan(number, fold, seeds, bases, first, budget):
+            for number, fold in enumerate(folds):
+                if queries := self._start(number, fold, bases, first, budget):
                     results[number] = {}
                     pending += queries
             while pending:
@@ -105,22 +115,17 @@ class Refiner:
                     level = max(query.level + 1, first_trusted)
                     if query.converged and self._is_settled(query):
                         found[query.basis.disease] = query.scores[-1]
-                    elif not query.converged or level == len(_LEVELS) or query.plan(level) > budget:
+                    elif not query.converged or self._plan(query, level) > budget:
                         results[query.fold] = None
                 pending = [q for q in pending if q.planned and results[q.fold] is not None]
         return results
 
-    def _plan(
-        self,
-        number: int,
-        fold: Fold,
-        seeds: Seeds,
-        bases: dict[int, Basis],
-        level: int,
-        budget: float,
+    def _start(
+        self, number: int, fold: Fold, bases: dict[int, Basis], level: int, budget: float
     ) -> list[_Query]:
         """Plan a fold's first solves, or nothing as soon as they look dearer than the full one."""
         tested = [entry for entry in fold.by_disease() if entry[0] >= 0]
+        seeds = self.seeds_of(fold)
         seeds = seeds if self.shared is None else seeds.less(self.shared.seeds)
         queries, cost = [], 0.0
         for disease, rows, rivals in tested:
@@ -129,71 +134,104 @@ class Refiner:
             genes = fold.test.gene[rows]
             queries.append(_Query(number, bases[disease], seeds, genes[genes >= 0], rivals))
             # Some of those that start at level 0 will need the dearer ones too.
-            cost += queries[-1].plan(level) * (1 if level else 3)
+            cost += self._plan(queries[-1], level) * (1 if level else 3)
             if cost / len(queries) * len(tested) > budget:
                 return []
         return queries
 
+    def _plan(self, query: _Query, last: int) -> float:
+        """Plan all that is needed to judge this level, and return the cost."""
+        if last == len(_LEVELS):
+            return np.inf
+        basis = query.basis
+        for level in _LEVELS[max(query.level + 1, last - 1) : last + 1]:
+            query.size = max(basis.size(level.weakest), int(1.4 * query.size) + 2)
+            query.planned.append((level, basis.reduce(query.size)))
+        query.level, query.doubt = last, np.zeros(len(query.rivals))
+        if last > 0 and not basis.is_alone:
+            query.planned.append((_DOUBT, self._pooling.weighted(basis.missed(query.size))))
+        return sum(reduction.system.cost() for _, reduction in query.planned)
+
     def _solve(self, queries: list[_Query]) -> None:
-        # Levels are kept apart, so that the tiles of a coarse one can stop early.
-        jobs = sorted(
-            ((level, query, reduction) for query in queries for level, reduction in query.planned),
-            key=lambda job: job[0],
-        )
+        jobs = [
+            (level, query, reduction) for query in queries for level, reduction in query.planned
+        ]
+        jobs.sort(key=lambda job: -job[0].tol)  # so that the tiles of a coarse level stop together
         for batch in _batches(jobs):
-            levels, owners, _ = zip(*batch, strict=True)
-            system, seeds, problem = stack(
-                [(reduced, query.seeds.mixed(mixing)) for _, query, (reduced, mixing) in batch]
-            )
-            targets = np.flatnonzero(np.diff(problem, prepend=-1))
+            problems = []
+            for level, query, (reduced, mixing) in batch:
+                seeds = query.seeds.mixed(mixing)
+                problems.append((reduced, seeds.absolute() if level is _DOUBT else seeds))
+            system, seeds, problem = stack(problems)
+            starts = np.flatnonzero(np.diff(problem, prepend=-1))
             score_tol, added = np.full(len(problem), np.inf), {}
-            _, tol, score_tol[targets] = np.array(_LEVELS)[list(levels)].T
-            if self.shared is not None:
-                known = (self.shared.scores_of(query.basis.disease) for query in owners)
-                added = dict(zip(targets, known, strict=True))
+            for number, (level, query, _) in enumerate(batch):
+                watched = problem == number if level is _DOUBT else starts[number]
+                score_tol[watched] = level.score_tol
+                if self.shared is not None and level is not _DOUBT:
+                    added[starts[number]] = self.shared.scores_of(query.basis.disease)
+            tol = np.array([level.tol for level, *_ in batch])
             solution = Solver(system, problem).solve(
                 seeds, tol, self.max_iter, score_tol=score_tol, added=added, n_jobs=self.n_jobs
             )
-            converged = solution.converged & ~solution.underflowed
-            for query, column, ok in zip(owners, targets, converged, strict=True):
-                query.scores = [*query.scores[-1:], solution.column(system.topology, column)]
-                query.converged, query.planned = query.converged and ok, []
+            for number, (level, query, _) in enumerate(batch):
+                query.planned = []
+                query.converged &= solution.converged[number] and not solution.underflowed[number]
+                if level is _DOUBT:
+                    for column, root in enumerate(self._pooling.root_sizes, starts[number]):
+                        query.doubt += _VARIETY * root * solution.column(system.topology, column)
+                else:
+                    scores = solution.column(system.topology, starts[number])
+                    query.scores = [*query.scores[-1:], scores]
 
     def _is_settled(self, query: _Query) -> bool:
-        rivals = [scores[query.rivals] for scores in query.scores]
-        for gene in query.genes:
-            own = [float(scores[gene]) for scores in query.scores]
-            if own[-1] > 0 and count_above(rivals[-1], own[-1], self.blur)[0] > 3 * self.depth + 50:
-                continue
-            if len(own) < 2 or not _agree(rivals[0], rivals[1], own[0], own[1], self.blur):
+        if query.level > 0:
+            vectors = np.array([*query.scores, query.doubt])
+            rivals = vectors[:, query.rivals]
+            return all(self._is_safe(rivals, vectors[:, gene]) for gene in query.genes)
+        (scores,), basis = query.scores, query.basis
+        slack = 0 if basis.is_alone else _NEIGHBOUR * basis.missed(query.size).max()
+        rivals = scores[query.rivals]
+        return all(self._is_too_deep(rivals, scores[gene], slack) for gene in query.genes)
+
+    def _is_too_deep(self, rivals: np.ndarray, score: float, slack: float) -> bool:
+        """Tell that a gene is far past the depth, and would be past it with a higher score."""
+        above, above_at_best = (np.count_nonzero(rivals > s) for s in (score, score + slack))
+        return above > 3 * self.depth + 50 and above_at_best > self.depth
+
+    def _is_safe(self, rivals: np.ndarray, own: np.ndarray) -> bool:
+        """Tell whether a gene's rank is right to 1 place or 0.5%, or else does not matter."""
+        (coarse, fine, doubts), (rough, score, doubt) = rivals, own
+        if self._is_too_deep(fine - doubts, score, doubt + abs(score - rough)):
+            return True
+        above, _ = count_above(fine, score, self.blur)
+        allowed = max(1, 0.005 * (above + 1))
+        if abs(count_above(coarse, rough, self.blur)[0] - above) > _GAIN * allowed:
+            return False
+        if doubt > score / 4:
+            return False
+        gaps, errors, twins = fine - score, np.hypot(doubts, doubt), (fine == 0) & (doubts == 0)
+        if score > 0:
+            # An error that all nearby scores share moves no rank.
+            near = (fine > score / 2) & (fine < score * 2)
+            ratios = np.append(coarse[near] / fine[near], rough / score)
+            changes = score * np.abs(ratios - np.median(ratios)) / _GAIN
+            change = max(changes[-1], changes.mean())  # its own two levels may agree by chance
+            if change > score / 4:
                 return False
-        return True
+            errors[near] = np.maximum(errors[near], np.hypot(change, changes[:-1]))
+            # Rivals that tie with the gene at both levels are its twins, and stay tied.
+            blur = self.blur * score
+            errors += blur
+            twins = (np.abs(gaps) <= blur) & (np.abs(coarse - rough) <= 10 * blur)
+        doubtful = gaps[(np.abs(gaps) <= errors) & ~twins]
+        return max((doubtful > 0).sum(), (doubtful <= 0).sum()) <= allowed
 
 
-def _batches(jobs: list[tuple[int, _Query, Reduction]]) -> Iterator[list]:
+def _batches(jobs: list[_Job]) -> Iterator[list[_Job]]:
     """Split the jobs evenly into batches of bounded memory."""
     unknowns = np.cumsum([reduction.system.n_unknowns() + 1 for *_, reduction in jobs])
     n_batches = -(-unknowns[-1] // _UNKNOWNS_PER_BATCH)
     batch_of = (unknowns - 1) * n_batches // unknowns[-1]
     for batch in np.unique(batch_of):
         yield [jobs[number] for number in np.flatnonzero(batch_of == batch)]
-
-
-def _agree(coarse: np.ndarray, fine: np.ndarray, rough: float, score: float, blur: float) -> bool:
-    """Tell from two levels of rivals' scores and its own if a rank is safe to 1 place or 0.5%."""
-    above, _ = count_above(fine, score, blur)
-    allowed = max(1, 0.005 * (above + 1))
-    if abs(count_above(coarse, rough, blur)[0] - above) > _GAIN * allowed:
-        return False
-    if score == 0:  # nothing reaches it, so only the number of reached genes matters
-        return rough == 0
-    # An error that all nearby scores share moves no rank.
-    near = (fine > score / 2) & (fine < score * 2)
-    ratios = np.append(coarse[near] / fine[near], rough / score)
-    errors = np.abs(ratios - np.median(ratios)) / _GAIN
-    own = max(errors[-1], errors.mean())  # its two levels may agree by chance
-    # Rivals that tie with the gene at both levels are its twins, and stay tied.
-    gaps = fine[near] / score - 1
-    twins = (np.abs(gaps) <= blur) & (np.abs(coarse[near] - rough) <= 10 * blur * rough)
-    doubtful = gaps[(np.abs(gaps) <= np.hypot(own, errors[:-1]) + blur) & ~twins]
-    return own < 0.25 and max((doubtful > 0).sum(), (doubtful <= 0).sum()) <= allowed

@@ -11,18 +11,16 @@ from sklearn.utils import check_random_state
 from skcr._checks import check_choice, check_number
 from skcr.ranking.pairs import Named, known_rows, read_pairs
 
-Split = tuple[np.ndarray, np.ndarray]
-
 
 class _PairSplitter(BaseCrossValidator):
     """Subclasses give each pair a fold number. Rows with ``y == 0`` are never tested."""
 
-    hide_everywhere = True
-
     def _assign(self, pairs: Named) -> np.ndarray:
         raise NotImplementedError
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
+    def split(
+        self, X: Any, y: Any = None, groups: Any = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the training and test rows of each fold. ``groups`` is ignored."""
         pairs = read_pairs(X)
         rows = np.flatnonzero(known_rows(y, len(pairs.gene)))
@@ -30,8 +28,8 @@ class _PairSplitter(BaseCrossValidator):
         genes, _ = pd.factorize(pairs.gene)
         for fold in range(fold_of.max(initial=-1) + 1):
             test, hidden = rows[fold_of == fold], np.zeros(len(genes), bool)
-            hidden[genes[test] if self.hide_everywhere else test] = True
-            yield np.flatnonzero(~(hidden[genes] if self.hide_everywhere else hidden)), test
+            hidden[genes[test]] = True
+            yield np.flatnonzero(~hidden[genes]), test
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Return the number of folds."""
@@ -44,8 +42,7 @@ class _PairSplitter(BaseCrossValidator):
 class LeaveOneGeneOut(_PairSplitter):
     """One fold per known pair, with that pair's gene hidden from every disease.
 
-    scikit-learn's ``LeaveOneOut`` hides only the pair, so a similar disease with the same gene
-    gives the answer away.
+    If only the pair were hidden, a similar disease with the same gene would give the answer away.
 
     Examples
     --------
@@ -62,11 +59,7 @@ class LeaveOneGeneOut(_PairSplitter):
 class LeaveOneDiseaseOut(_PairSplitter):
     """One fold per disease, with all its genes hidden: the case of a disease with none known.
 
-    Parameters
-    ----------
-    hide_everywhere : bool, default=True
-        Also hide those genes from other diseases. With False, a gene that is known for a similar
-        disease is easy to find, which measures reuse of known genes rather than discovery.
+    Those genes are hidden from the other diseases too.
 
     Examples
     --------
@@ -75,10 +68,6 @@ class LeaveOneDiseaseOut(_PairSplitter):
     >>> [(train.tolist(), test.tolist()) for train, test in LeaveOneDiseaseOut().split(pairs)]
     [([2, 3], [0]), ([3], [1, 2]), ([0, 1, 2], [3])]
     """
-
-    def __init__(self, *, hide_everywhere: bool = True) -> None:
-        check_choice("hide_everywhere", hide_everywhere, (True, False))
-        self.hide_everywhere = hide_everywhere
 
     def _assign(self, pairs: Named) -> np.ndarray:
         return pd.factorize(pairs.disease)[0]

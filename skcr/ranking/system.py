@@ -49,6 +49,9 @@ class Seeds(NamedTuple):
     gene: np.ndarray  # (entries,)
     values: np.ndarray  # (entries, slots), zero where the slot's graph lacks the gene
 
+    def absolute(self) -> "Seeds":
+        return self._replace(values=np.abs(self.values))
+
     def less(self, other: "Seeds") -> "Seeds":
         """Subtract other seeds, and keep only the entries that differ."""
         column, gene, values = map(np.concatenate, zip(self, other, strict=True))

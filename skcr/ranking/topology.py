@@ -1,6 +1,7 @@
 """Gene networks as the kernels read them: normalised, reordered and packed into a few arrays."""
 
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ class Topology(NamedTuple):
     gene_of: np.ndarray  # (rows,)
     row_of: np.ndarray  # (graphs, genes + 1); a gene that a graph lacks gets the row after its last
     center_genes: np.ndarray  # in the order of the centers' rows, padded to whole blocks of LANES
+    overlap: float  # how often one center has another's edge, given that it has both genes
 
     @property
     def n_genes(self) -> int:
@@ -108,7 +110,25 @@ def build_topology(
         later.append(pad_rows(triangle[::-1], dtype))
     first_row = np.cumsum([0, *map(len, gene_of)])
     all_genes = np.concatenate(gene_of, dtype=np.int32)
-    return Topology(_stack(earlier), _stack(later), first_row, all_genes, row_of, center_genes)
+    edges, overlap = (
+        (_stack(earlier), _stack(later)),
+        _overlap([graphs[n] for n in sorted(centers)]),
+    )
+    return Topology(*edges, first_row, all_genes, row_of, center_genes, overlap)
+
+
+def _overlap(graphs: Sequence[tuple[np.ndarray, sparse.csr_array]]) -> float:
+    """Look up evenly spaced edges of the first few graphs in the next graph."""
+    found = [np.zeros(0, bool)]
+    for (genes, matrix), (other_genes, other) in pairwise(graphs[:12]):
+        sample = np.arange(0, matrix.nnz, 1 + matrix.nnz // 300)
+        ends = genes[[np.searchsorted(matrix.indptr, sample, "right") - 1, matrix.indices[sample]]]
+        a, b = np.searchsorted(other_genes, ends[:, np.isin(ends, other_genes).all(axis=0)])
+        if len(a):
+            found.append(np.ravel(other[a, b]) > 0)
+    shared = np.concatenate(found)
+    # Where no edge is shared, a path still has each of its edges in some group.
+    return max(float(shared.mean()), 0.5) if len(shared) else 1.0
 
 
 def _stack(parts: Sequence[Rows]) -> Rows:

@@ -66,6 +66,8 @@ class CRstarRankerCV(PropagatingRanker):
     {'alpha': 1, 'beta': 0.5, 'c': 0.85}
     """
 
+    _tunes_itself = True
+
     def __init__(
         self,
         network: NetworkOfNetworks,
@@ -105,8 +107,13 @@ class CRstarRankerCV(PropagatingRanker):
         return CRstarRanker(self.network, **params, **settings)._checked_model()
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Choose the parameters, then take all known pairs as seeds. See `CRstarRanker.fit`."""
+        """Choose the parameters, then take all known pairs as seeds.
+
+        The arguments are those of `CRstarRanker.fit`. Weights apply to seeds, not to the scoring.
+        """
         check_choice("tune_networks", self.tune_networks, (False, True))
+        if not isinstance(self.scoring, str):
+            raise ValueError("scoring must be a metric's name, such as 'auc50', not a scorer.")
         depth = metric_depth([self.scoring])
         axes = {"alpha": self.alphas, "beta": self.betas, "c": self.cs}
         values = [np.array(axis, dtype=object, ndmin=1).tolist() for axis in axes.values()]

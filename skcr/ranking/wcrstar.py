@@ -83,7 +83,7 @@ class WCRstarRanker(PropagatingRanker):
             {
                 "disease": network._diseases.to_numpy()[disease],
                 "network": network._names.to_numpy()[network._members[disease, slot + 1]],
-                "weight": self._model_scores().weights[disease, slot],
+                "weight": self._scores().weights[disease, slot],
             }
         )
         return self

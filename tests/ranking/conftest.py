@@ -1,7 +1,7 @@
 import pytest
 
 from skcr.datasets import make_disease_genes
-from skcr.ranking import models
+from skcr.ranking import models, refinement
 
 
 @pytest.fixture(scope="session")
@@ -18,3 +18,4 @@ def medium():
 def always_reduce(monkeypatch):
     """Treat every network as large, so that small ones take the paths of real ones."""
     monkeypatch.setattr(models, "_SMALL_SYSTEM", 0)
+    monkeypatch.setattr(refinement, "_LEAST_SAVING", 1)

@@ -1,5 +1,8 @@
 """The evaluation protocol, and the reduced solve against the full one."""
 
+import warnings
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
-from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    LeaveOneGroupOut,
+    LeaveOneOut,
+    ShuffleSplit,
+    cross_val_score,
+)
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from skcr import CRstarRanker, CRstarRankerCV, NetworkOfNetworks, WCRstarRanker
 from skcr.datasets import make_disease_genes
@@ -131,6 +141,16 @@ def test_reduced_ranks_are_within_a_place(shape, params, reduces, always_reduce,
     assert abs(aucs.mean() - rank_metric(exact).mean()) < 0.002
 
 
+def test_genes_that_only_distant_diseases_reach_are_ranked(always_reduce):
+    data = make_disease_genes(150, 300, 1, n_auxiliary=0, genes_per_disease=1, random_state=0)
+    diseases, stars = data.network.diseases, data.network.disease_networks
+    network = NetworkOfNetworks(list(pairwise(diseases)), data.network.networks, stars)
+    pairs = data.pairs.iloc[::25]  # each is 25 steps along the chain from the nearest seed
+    found, exact = (held_out_ranks(CRstarRanker(network, tol=tol), pairs) for tol in (None, 1e-9))
+    assert exact["score"].between(1e-30, 1e-8).all()
+    assert (found["rank"] - exact["rank"]).abs().max() <= 1
+
+
 def test_a_complete_basis_is_exact():
     world = random_world(4, n_diseases=12)
     ranker = CRstarRanker(world.network(), tol=1e-12).fit(world.pairs)
@@ -183,8 +203,6 @@ def test_splitters_compare_genes_as_text_and_never_test_negatives():
     pairs = [("a", 7157), ("b", "7157"), ("c", 7157.0), ("a", "NA"), ("b", "X")]
     folds = list(LeaveOneGeneOut().split(pairs, [1, 1, 1, 1, 0]))
     assert [train.tolist() for train, _ in folds] == [[3, 4]] * 3 + [[0, 1, 2, 4]]
-    train, test = next(LeaveOneDiseaseOut(hide_everywhere=False).split(pairs))
-    assert (train.tolist(), test.tolist()) == ([1, 2, 4], [0, 3])
 
 
 def test_gene_folds_are_even(medium):
@@ -192,12 +210,30 @@ def test_gene_folds_are_even(medium):
     assert max(sizes) - min(sizes) <= 4
 
 
-def test_leaky_and_partial_splitters_are_pointed_out(small):
+def test_no_splitter_gives_the_answer_away(small):
+    ranker, pairs = CRstarRanker(small.network), small.pairs
+    assert pairs["gene"].duplicated().any()
+    ranks = held_out_ranks(ranker, pairs)
+    assert_frame_equal(held_out_ranks(ranker, pairs, cv=LeaveOneOut()), ranks)
+    assert_frame_equal(held_out_ranks(ranker, pairs, cv=LeaveOneGroupOut()), ranks)
+    assert_allclose(cross_val_score(ranker, pairs, cv=LeaveOneOut()), rank_metric(ranks))
+    assert ranker.fit(pairs).score(pairs) > 0.95  # pairs that were fitted stay seeds
+
+
+def test_a_pair_of_weight_zero_does_not_void_a_search(small):
+    search = GridSearchCV(CRstarRanker(small.network), {"c": [0, 0.85]}, cv=LeaveOneGeneOut())
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        search.fit(small.pairs, sample_weight=np.arange(len(small.pairs)) % 5)
+    assert search.best_params_ == {"c": 0.85}
+
+
+def test_folds_and_steps_that_lose_pairs_are_refused(small):
     ranker = CRstarRanker(small.network)
-    with pytest.warns(UserWarning, match="among the seeds"):
-        held_out_ranks(ranker, small.pairs, cv=KFold(3, shuffle=True, random_state=0))
-    with pytest.raises(ValueError, match="exactly once"), pytest.warns(UserWarning):
+    with pytest.raises(ValueError, match="exactly once"):
         held_out_ranks(ranker, small.pairs, cv=ShuffleSplit(2, test_size=0.3, random_state=0))
+    for step in (lambda pairs: pairs.sort_values("gene")), (lambda pairs: pairs.iloc[1:]):
+        with pytest.raises(ValueError, match="drops or reorders"):
+            held_out_ranks(make_pipeline(FunctionTransformer(step), ranker), small.pairs, cv=2)
 
 
 @pytest.mark.parametrize("cv", [GeneKFold(3), LeaveOneGeneOut()])

@@ -1,0 +1,66 @@
+import subprocess
+import sys
+import threading
+
+import joblib
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+from skcr._compile import kernel
+from skcr._parallel import serial_blas, thread_count, thread_map
+
+
+@pytest.mark.parametrize("backend", ["threading", "loky", "multiprocessing"])
+def test_nested_jobs_share_the_cores(backend):
+    cores = joblib.cpu_count()
+    assert thread_count(-1) == thread_count(10_000) == cores
+    counts = joblib.Parallel(2, backend)(joblib.delayed(thread_count)(-1) for _ in range(2))
+    assert sum(counts) <= max(cores, 2)
+
+
+def test_an_interrupt_drops_the_waiting_work():
+    started, gate = [], threading.Event()
+
+    def work(number):
+        started.append(number)
+        if number == 0:
+            raise KeyboardInterrupt
+        gate.wait(0.05)
+
+    with pytest.raises(KeyboardInterrupt), thread_map(2) as each:
+        each(work, range(1000))
+    assert len(started) < 500
+
+
+def test_blas_gets_its_threads_back():
+    def threads():
+        return [
+            library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"
+        ]
+
+    before = threads()
+    with serial_blas:
+        with serial_blas:
+            pass
+        assert set(threads()) <= {1}
+    assert threads() == before
+
+
+def test_kernels_compile_where_nothing_can_be_cached():
+    names = {}
+    exec("def total(x): return x.sum()", names)  # it has no file, so it has no cache
+    assert kernel(names["total"])(np.arange(4.0)) == 6
+
+
+@pytest.mark.parametrize(
+    ("statement", "absent"),
+    [
+        ("import skcr, skcr.cli", ["numpy", "sklearn"]),
+        ("from skcr import CRstarRanker", ["skcr.tensor", "tensorly", "matplotlib"]),
+        ("from skcr import BoostedTensorRegressor", ["skcr.ranking", "matplotlib"]),
+    ],
+)
+def test_one_job_never_imports_the_other(statement, absent):
+    code = f"{statement}; import sys; print([name for name in {absent} if name in sys.modules])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
