@@ -38,6 +38,7 @@ def commands() -> None:
     if network := real_data("data/rare_diseases"):
         _show("check, real data", "check", network)
         _show("rank, real data", "rank", network, "--disease", "ORPHA:100006")
+        _show("evaluate, real data", "evaluate", network, repeat=1)
     if tensor := real_data("data/tensors/development_fmri.npz"):
         _show("regress, 155 x 64 x 64", "regress", tensor)
 

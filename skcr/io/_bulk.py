@@ -159,7 +159,7 @@ def _tokenise(
             dtype={i: np.dtype(kind) for i, kind in types.items() if kind},
             decimal=decimal,
             quoting=csv.QUOTE_MINIMAL if table.quoted else csv.QUOTE_NONE,
-            skipinitialspace=True,
+            skipinitialspace=b" " in data,  # which slows the tokeniser by a quarter
             na_filter=False,
             low_memory=False,
             **_exact_floats(data),
