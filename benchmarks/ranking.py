@@ -95,13 +95,13 @@ def leave_one_out() -> None:
 
 
 def rank_errors() -> None:
-    """Reduced against full solves, on the real data and on networks that played no part in tuning."""
-    shape = {"n_diseases": 400, "n_genes": 1500, "genes_per_disease": 2, "random_state": 7}
+    """Reduced against full solves, on simulated networks of other kinds than the real one."""
+    shape = {"n_diseases": 600, "n_genes": 600, "genes_per_disease": 1.2, "random_state": 7}
     cases = {
         "one tissue": ({"n_tissues": 1}, {}),
         "eight tissues": ({"n_tissues": 8}, {}),
         "similarity across tissues": ({"n_tissues": 4, "tissue_mixing": 1}, {}),
-        "a network per disease": ({"n_diseases": 150, "n_tissues": 150, "n_auxiliary": 1}, {}),
+        "a network per disease": ({"n_diseases": 150, "n_tissues": 150}, {}),
         "alpha 3, beta 5": ({}, {"alpha": 3, "beta": 5}),
         "beta 0.02, c 0.99": ({}, {"beta": 0.02, "c": 0.99}),
         "c 0.1, sparse graphs": ({"mean_degree": 3}, {"c": 0.1}),

@@ -92,8 +92,8 @@ def shuffled_network() -> None:
         weights = WCRstarRanker(mixed, n_jobs=N_JOBS).fit(pairs).weights_
         shuffles = weights["weight"][weights["network"].str.startswith("shuffled")]
         print(
-            f"{real[0]}, ...: WCRstar gives the shuffle {shuffles.mean():.2f} on average, more than "
-            f"0.55 for {(shuffles > 0.55).mean():.0%} of diseases, less than 0.45 for "
+            f"{real[0]}, ...: WCRstar gives the shuffle {shuffles.mean():.2f} on average, more "
+            f"than 0.55 for {(shuffles > 0.55).mean():.0%} of diseases, less than 0.45 for "
             f"{(shuffles < 0.45).mean():.0%}"
         )
         search = CRstarRankerCV(mixed, alphas=[0.5], betas=[0.5], cs=[0.85], scoring="auc1000")

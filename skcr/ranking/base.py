@@ -250,8 +250,8 @@ def final_ranker(estimator: Any, X: Any) -> tuple[BaseRanker, Any]:
             )
             if len(X) != len(given) or (reordered and not isinstance(X.index, pd.RangeIndex)):
                 raise ValueError(
-                    "A step of the pipeline drops or reorders pairs, so ranks would go to the wrong "
-                    "ones. Filter and sort the pairs before cross-validation."
+                    "A step of the pipeline drops or reorders pairs, so ranks would go to the "
+                    "wrong ones. Filter and sort the pairs before cross-validation."
                 )
             estimator = estimator[-1]
         elif hasattr(estimator, "best_estimator_"):

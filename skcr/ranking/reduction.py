@@ -85,7 +85,7 @@ class Basis:
 
 
 class Pooling:
-    """The system with one column per group, in which seeds spread as if all diseases shared them."""
+    """The system with one column per group, where seeds spread as if all diseases shared them."""
 
     def __init__(self, system: System) -> None:
         linked = np.flatnonzero(np.diff(system.coupling.indptr))

@@ -1,10 +1,10 @@
 """Held-out scores from reduced systems that are enlarged until the held-out ranks settle.
 
-The error of a gene's score is estimated in two ways. One is its change from a coarser level. But two
-levels can miss the same thing, such as a nearby seed of a distant disease. So the seeds are also
-spread once more, each weighted by how badly the basis represents its disease. If errors of that size
-could move a held-out gene further than allowed, the next level is solved, and in the end the full
-system.
+The error of a gene's score is estimated in two ways. One is its change from a coarser level. But
+two levels can miss the same thing, such as a nearby seed of a distant disease. So the seeds are
+also spread once more, each weighted by how badly the basis represents its disease. If errors of
+that size could move a held-out gene further than allowed, the next level is solved, and in the end
+the full system.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -197,7 +197,7 @@ class Refiner:
     def _is_too_deep(self, rivals: np.ndarray, score: float, slack: float) -> bool:
         """Tell that a gene is far past the depth, and would be past it with a higher score."""
         above, above_at_best = (np.count_nonzero(rivals > s) for s in (score, score + slack))
-        return above > 3 * self.depth + 50 and above_at_best > self.depth
+        return bool(above > 3 * self.depth + 50 and above_at_best > self.depth)
 
     def _is_safe(self, rivals: np.ndarray, own: np.ndarray) -> bool:
         """Tell whether a gene's rank is right to 1 place or 0.5%, or else does not matter."""
