@@ -4,16 +4,22 @@ import multiprocessing
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
 from typing import Any
+from uuid import UUID, uuid4
 
 import joblib
 from threadpoolctl import ThreadpoolController
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
+
+# The runs of tasks that this thread is working for, and those that an error or Ctrl-C has ended.
+_RUNS: ContextVar[tuple[UUID, ...]] = ContextVar("runs", default=())
+_ABANDONED: set[UUID] = set()
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -36,13 +42,20 @@ def thread_map(n_jobs: int | None) -> Iterator[Map]:
     """Yield an ordered ``map`` for kernels that share memory. Its threads end with the block."""
     threads = thread_count(n_jobs)
     if threads == 1:
-        yield lambda function, items: [function(item) for item in items]
+        yield _serial_map
         return
     pool = ThreadPoolExecutor(threads)
     try:
         yield lambda function, items: list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)  # on Ctrl-C, wait only for the running items
+
+
+def _serial_map(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    # joblib cannot stop a running thread, so its task gives up here, between two kernels.
+    if not _ABANDONED.isdisjoint(_RUNS.get()):
+        raise CancelledError
+    return [function(item) for item in items]
 
 
 class _SerialBlas:
@@ -86,8 +99,21 @@ def run_tasks(
     from sklearn.utils.parallel import Parallel, delayed  # reading a file does not need it
 
     parallel = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")
-    results = parallel(delayed(function)(*task) for task in tasks)
-    return list(with_progress(results, len(tasks), label, progress))
+    run = uuid4()
+    try:
+        results = parallel(delayed(_work_for)(run, function, *task) for task in tasks)
+        return list(with_progress(results, len(tasks), label, progress))
+    except BaseException:
+        _ABANDONED.add(run)
+        raise
+
+
+def _work_for(run: UUID, function: Callable[..., Any], *task: Any) -> Any:
+    token = _RUNS.set((*_RUNS.get(), run))
+    try:
+        return function(*task)
+    finally:
+        _RUNS.reset(token)
 
 
 def with_progress(items: Iterable[Any], total: int, label: str, progress: bool) -> Iterable[Any]:

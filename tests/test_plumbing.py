@@ -1,6 +1,8 @@
+import contextlib
 import subprocess
 import sys
 import threading
+from concurrent.futures import CancelledError
 
 import joblib
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from skcr._compile import kernel
-from skcr._parallel import serial_blas, thread_count, thread_map
+from skcr._parallel import run_tasks, serial_blas, thread_count, thread_map
 
 
 @pytest.mark.parametrize("backend", ["threading", "loky", "multiprocessing"])
@@ -31,6 +33,25 @@ def test_an_interrupt_drops_the_waiting_work():
     with pytest.raises(KeyboardInterrupt), thread_map(2) as each:
         each(work, range(1000))
     assert len(started) < 500
+
+
+def test_a_failed_run_stops_its_other_threads():
+    started, stopped = threading.Event(), threading.Event()
+
+    def task(fails):
+        if fails:
+            started.wait(30)
+            raise ValueError("the first task failed")
+        with thread_map(1) as each, contextlib.suppress(CancelledError):
+            started.set()
+            for _ in range(3000):
+                each(stopped.wait, [0.01])
+            return
+        stopped.set()
+
+    with pytest.raises(ValueError, match="first task"):
+        run_tasks(task, [(True,), (False,)], n_jobs=2, label="", progress=False)
+    assert stopped.wait(30)
 
 
 def test_blas_gets_its_threads_back():
