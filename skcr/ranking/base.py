@@ -187,22 +187,20 @@ class BaseRanker(BaseEstimator):
         """
         if top is not None:
             check_number("top", top, 1, integer=True)
-        genes, table = self._shortlist(self._find("disease", disease), candidates, top)
+        genes, columns = self._shortlist(self._find("disease", disease), candidates, top)
         network, known = self._model.network, self._known.located()
+        known = known.take(np.isin(known.gene, genes))
         known_for: dict[int, list[str]] = {gene: [] for gene in genes.tolist()}
-        for gene, name in zip(
-            known.gene.tolist(), network._diseases[known.disease].tolist(), strict=True
-        ):
-            known_for.get(gene, []).append(name)
-        table["known_for"] = ["; ".join(names) for names in known_for.values()]
-        if network._gene_info is None:
-            return table
-        info = network._gene_info.drop_duplicates("gene")
-        return table.merge(info, on="gene", how="left", suffixes=("", "_info"))
+        for gene, name in zip(known.gene, network._diseases.to_numpy()[known.disease], strict=True):
+            known_for[gene].append(name)
+        columns["known_for"] = ["; ".join(names) for names in known_for.values()]
+        for name, values in network._describe(genes).items():
+            columns[f"{name}_info" if name in columns else name] = values
+        return pd.DataFrame(columns)
 
     def _shortlist(
         self, disease: int, candidates: Any, top: int | None = None
-    ) -> tuple[np.ndarray, pd.DataFrame]:
+    ) -> tuple[np.ndarray, dict[str, Any]]:
         network, known = self._model.network, self._known.located()
         eligible = self._pool(candidates).copy()
         eligible[known.gene[known.disease == disease]] = False
@@ -214,11 +212,13 @@ class BaseRanker(BaseEstimator):
                 "at 0. Add known genes for it or for similar diseases.",
                 stacklevel=3,
             )
-        order = np.argsort(-scores, kind="stable")
-        genes, scores = genes[order[:top]], scores[order]
-        rank = 1 + np.searchsorted(-scores, -scores[:top] * (1 + self._model.blur))
-        names = network._genes.to_numpy()[genes]
-        return genes, pd.DataFrame({"gene": names, "score": scores[:top], "rank": rank})
+        if top is not None and top < len(genes):
+            leading = scores >= np.partition(scores, -top)[-top]
+            genes, scores = genes[leading], scores[leading]
+        order = np.argsort(-scores, kind="stable")[:top]
+        genes, scores = genes[order], scores[order]
+        rank = 1 + np.searchsorted(-scores, -scores * (1 + self._model.blur))
+        return genes, {"gene": network._genes.to_numpy()[genes], "score": scores, "rank": rank}
 
     def _find(self, kind: str, name: Any) -> int:
         check_is_fitted(self)

@@ -76,6 +76,9 @@ class NetworkOfNetworks:
         self._similarity = _align_similarity(similarity, self._diseases)
         self._disease_info = _checked_info(disease_info, "disease")
         self._gene_info = _checked_info(gene_info, "gene")
+        if self._gene_info is not None:
+            first = self._gene_info["gene"].drop_duplicates()
+            self._info_rows = np.append(first.index, -1)[pd.Index(first).get_indexer(self._genes)]
         links = self._similarity.tocoo()
         self._fingerprint = fingerprint(
             *(labels.tolist() for labels in (self._names, self._diseases, self._genes)),
@@ -143,6 +146,13 @@ class NetworkOfNetworks:
             stars = build_stars(self._store, members, len(self._genes), view, dtype)
             self._prepared[view, dtype] = stars
         return self._prepared[view, dtype]
+
+    def _describe(self, genes: np.ndarray) -> dict[Any, Any]:
+        """Return the columns of ``gene_info`` for these genes, from the first row of each."""
+        if self._gene_info is None:
+            return {}
+        rows, (_, *columns) = self._info_rows[genes], self._gene_info.items()
+        return {name: column.array.take(rows, allow_fill=True) for name, column in columns}
 
     def _normalized_similarity(self) -> sparse.csr_array:
         if "similarity" not in self._prepared:

@@ -1,7 +1,7 @@
 """Tables of (disease, gene) pairs: reading them, and matching them to a network."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from scipy import sparse
 
 from skcr._checks import examples
 from skcr._columns import DISEASE, GENE, find_column
-from skcr._labels import as_labels, spreadsheet_dates
+from skcr._labels import as_labels, encode_labels, spreadsheet_dates
 from skcr.ranking.folds import Pairs
 from skcr.ranking.network import NetworkOfNetworks
 from skcr.ranking.stars import Stars
@@ -23,6 +23,8 @@ class Named(NamedTuple):
     disease: np.ndarray
     gene: np.ndarray
     weight: np.ndarray
+    # Both columns again as (codes, labels), so that a long table looks each label up only once.
+    coded: Sequence[tuple[np.ndarray, np.ndarray]] = ()
 
     def take(self, rows: Any) -> "Named":
         return Named(self.disease[rows], self.gene[rows], self.weight[rows])
@@ -44,11 +46,14 @@ class Named(NamedTuple):
         return "rows " + examples(f"{row} ({self.disease[row]}, {self.gene[row]})" for row in rows)
 
     def located(self, network: NetworkOfNetworks) -> Pairs:
-        return Pairs(
-            positions(network._diseases, self.disease),
-            positions(network._genes, self.gene),
-            self.weight,
+        coded: Any = self.coded or [(slice(None), self.disease), (slice(None), self.gene)]
+        disease, gene = (
+            positions(index, labels)[codes]
+            for index, (codes, labels) in zip(
+                (network._diseases, network._genes), coded, strict=True
+            )
         )
+        return Pairs(disease, gene, self.weight)
 
 
 def read_pairs(X: Any) -> Named:
@@ -63,7 +68,8 @@ def read_pairs(X: Any) -> Named:
                 f"The pairs have the columns {examples(X.columns, 12)}. Name two of them disease "
                 "and gene, or pass only those two."
             )
-        disease, gene, weight = (None if at is None else X.iloc[:, at] for at in found)
+        disease, gene = X.iloc[:, found[0]], X.iloc[:, found[1]]
+        weight = None if found[2] is None else X.iloc[:, found[2]]
     else:
         if isinstance(X, str | PathLike):
             raise ValueError("The pairs are a path. Read it with skcr.io.read_associations first.")
@@ -78,12 +84,12 @@ def read_pairs(X: Any) -> Named:
                 + (" Pass seed weights as sample_weight." if table.shape[1:] == (3,) else "")
             )
         (disease, gene), weight = table.reshape(-1, 2).T, None
-    diseases = as_labels(disease, "The disease column")
-    if len(diseases) == 0:
+    if (n := len(disease)) == 0:
         raise ValueError("The table of pairs is empty. Pass at least one (disease, gene) row.")
-    n = len(diseases)
     weights = np.ones(n) if weight is None else as_row_values(weight, n, "The weight column")
-    return Named(diseases, as_labels(gene, "The gene column"), weights)
+    coded = encode_labels(disease, "The disease column"), encode_labels(gene, "The gene column")
+    diseases, genes = (labels[codes] for codes, labels in coded)
+    return Named(diseases, genes, weights, coded)
 
 
 def as_row_values(values: Any, n_rows: int, what: str) -> np.ndarray:

@@ -108,9 +108,9 @@ class PropagatingRanker(BaseRanker):
 
         check_number("n_draws", n_draws, 2, 1_000_000, ends="[]", integer=True)
         row = self._find("disease", disease)
-        genes, table = self._shortlist(row, candidates)
+        genes, columns = self._shortlist(row, candidates)
         seed = check_random_state(random_state).randint(2**31 - 1)
         weights = self._scores().weights
         null = null_statistics(self._model, weights, self._known, row, n_draws, seed, progress)
-        table = table.assign(**{name: values[genes] for name, values in null._asdict().items()})
-        return table.assign(fdr=false_discovery_control(table["p_value"]))
+        columns |= {name: values[genes] for name, values in null._asdict().items()}
+        return pd.DataFrame(columns | {"fdr": false_discovery_control(columns["p_value"])})
