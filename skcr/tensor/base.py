@@ -101,14 +101,18 @@ class BoostedTensorModel(BaseEstimator):
         from skcr.tensor.boosting import Settings
         from skcr.tensor.design import make_design
         from skcr.tensor.folds import Problem, whiten
-        from skcr.tensor.model import find_twins, fit_model
+        from skcr.tensor.model import fit_model
         from skcr.tensor.units import Units, attributes
 
         shape = inputs.tensor_shape(X, self.tensor_shape, self.n_covariates)
         weights = inputs.sample_weights(sample_weight, len(X))
+        twins = inputs.find_twins(X, y)
+        shuffled = groups is None and inputs.is_count(self.cv)
+        if shuffled:  # a copy must not be held out from its original, so it becomes its weight
+            weights = np.bincount(twins, weights, len(X))
         covariates, centres, spreads = inputs.covariates(X, self.n_covariates, weights)
         basis, mixing = whiten(covariates, weights)
-        folds = self._folds(X, y, weights, groups, len(basis))
+        folds = self._folds(X, y, weights, groups, shuffled, len(basis))
         settings = Settings(*(getattr(self, name) for name in Settings._fields))
 
         fits, threads = [], thread_count(self.n_jobs)
@@ -117,7 +121,6 @@ class BoostedTensorModel(BaseEstimator):
             design = make_design(
                 X, shape, weights, basis, self.symmetric, entrywise, len(folds[0]), map
             )
-            twins = find_twins(X, y, design)
             x_scale = 1.0 if self.scaling else design.scales[design.tensor.rows.max()]
             for target in targets:
                 mean, scale, loss_unit = 0.0, 1.0, 0.5  # the log loss is half the deviance
@@ -126,7 +129,7 @@ class BoostedTensorModel(BaseEstimator):
                     loss_unit = scale**2
                 unit = 1.0 if self.scaling else scale * x_scale
                 penalty = None if self.penalty is None else self.penalty / unit
-                problem = Problem(design, target, loss, basis, weights, twins, *folds)
+                problem = Problem(design, target, loss, basis, weights, twins, *folds, shuffled)
                 model = fit_model(problem, settings, penalty, bool(self.background))
                 units = Units(mean, scale, x_scale, unit, loss_unit, centres, mixing / spreads)
                 fits.append((model, units))
@@ -148,10 +151,12 @@ class BoostedTensorModel(BaseEstimator):
         y: np.ndarray,
         weights: np.ndarray,
         groups: ArrayLike | None,
+        shuffled: bool,
         n_covariates: int,
-    ) -> tuple[np.ndarray, np.ndarray, bool]:
-        """Return the folds' training and held-out weights, and whether samples are exchangeable."""
-        if self.penalty is None:
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the folds' training and held-out weights."""
+        # A fixed penalty leaves the ridge to tune, which needs folds unless it may leave one out.
+        if self.penalty is None or (self.background and not shuffled):
             splitting = self.cv, is_classifier(self), self.random_state
             train, test = inputs.fold_weights(X, y, weights, groups, *splitting)
         else:
@@ -162,11 +167,7 @@ class BoostedTensorModel(BaseEstimator):
                 f"{n_covariates} covariates leave nothing to learn from {fewest} training samples. "
                 "Use fewer covariates."
             )
-        return (
-            train,
-            test,
-            self.penalty is not None or (groups is None and inputs.is_count(self.cv)),
-        )
+        return train, test
 
     def _check_samples(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)

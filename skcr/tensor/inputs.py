@@ -1,6 +1,7 @@
 """Checks of what users pass to the tensor estimators, and its conversion to arrays."""
 
 import math
+from collections import Counter
 from numbers import Integral
 from typing import Any
 
@@ -16,6 +17,8 @@ from skcr._checks import check_number, examples
 _DTYPES = [np.float64, np.float32, np.int16, np.uint16, np.uint8]
 # Finding a missing value is left to the pass that reads X anyway.
 _AS_GIVEN = {"allow_nd": True, "dtype": _DTYPES, "ensure_all_finite": False}
+# Samples that share this many unusual values do not agree by chance.
+_DETAIL = 12
 
 
 def is_count(value: Any) -> bool:
@@ -85,6 +88,34 @@ def sample_weights(sample_weight: ArrayLike | None, n_samples: int) -> np.ndarra
     return weights / weights.sum()
 
 
+def find_twins(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return for each sample the first one that it is a copy of, or else itself.
+
+    Samples with little detail, such as empty lesion maps, agree by coincidence and are no copies.
+    """
+    twins = np.arange(len(X))
+    if len(np.unique(y)) == len(y):
+        return twins
+    # A glance at some entries tells most samples apart, and only the rest are read whole.
+    spread = np.linspace(0, X[0].size - 1, 50).astype(int)
+    glances = X[:, *np.unravel_index(spread, X.shape[1:])]
+    keys = [(label, row.tobytes()) for label, row in zip(y.tolist(), glances, strict=True)]
+    counts, seen = Counter(keys), dict[tuple, int]()
+    for i, key in enumerate(keys):
+        if counts[key] > 1:
+            twins[i] = seen.setdefault((key, hash(X[i].tobytes())), i)
+
+    distinct, repeats = np.unique(twins, return_counts=True)
+    if len(distinct) < len(X):
+        some = X[distinct[:: 1 + len(distinct) // 9]]
+        some.sort(axis=0)
+        typical = some[len(some) // 2]
+        for i in distinct[repeats > 1]:
+            if np.count_nonzero((X[i] != typical) & (X[i] != 0)) < _DETAIL:
+                twins[twins == i] = np.flatnonzero(twins == i)
+    return twins
+
+
 def fold_weights(
     X: np.ndarray,
     y: np.ndarray,
@@ -133,8 +164,8 @@ def _default_splitter(
     units, name = (len(y), "n_samples") if groups is None else (len(set(groups)), "n_groups")
     if units < count:
         raise ValueError(
-            f"The inner cross-validation has cv={count} folds but only {name}={units}. "
-            "Lower cv, or give a fixed penalty."
+            f"The inner cross-validation has cv={count} folds but only {name}={units}, not "
+            "counting copies. Lower cv, or give a fixed penalty and no background."
         )
     stratify = stratify and np.unique(y, return_counts=True)[1].min() >= count
     if groups is not None:

@@ -8,7 +8,6 @@ import numpy as np
 from skcr._parallel import serial_blas
 from skcr.tensor.background import Member, dense_members, ridge, stack
 from skcr.tensor.boosting import Boosted, Record, Settings, boost, boost_fixed
-from skcr.tensor.design import Design
 from skcr.tensor.folds import Fold, Problem
 from skcr.tensor.kernels import support
 from skcr.tensor.solvers import split_factors
@@ -100,14 +99,3 @@ def _unpenalised(problem: Problem, predictions: np.ndarray) -> np.ndarray:
     pooled = (counts * predictions).sum(axis=0) / counts.sum(axis=0)
     fold = Fold(problem, problem.weights, pooled - basis @ (problem.weights * pooled) @ basis)
     return basis @ (problem.weights * fold.prediction)
-
-
-def find_twins(X: np.ndarray, y: np.ndarray, design: Design) -> np.ndarray:
-    """Number the samples, with one number for those that agree in y and in a spread of entries."""
-    labels, codes = np.unique(y, return_inverse=True)
-    if len(labels) == len(y):
-        return codes
-    rows = np.arange(1, len(design.entries), 1 + len(design.entries) // 200)
-    index: tuple = np.unravel_index(design.entries[rows], X.shape[1:])
-    keys = ((X[:, *index] - design.means[rows]) * (np.cos(rows) / design.scales[rows])).sum(axis=1)
-    return np.unique(keys + 1j * codes, return_inverse=True)[1]

@@ -64,3 +64,21 @@ def test_separable_and_tiny_classes_stay_finite():
     for y in (X[:, 0, 0] > 0, np.arange(40) == 3):
         model = fit(X, y, background="ridge")
         assert np.isfinite(model.coef_).all() and model.score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("kind", ["masked", "lesions", "empty maps", "few binary entries"])
+def test_samples_that_look_alike_still_count_apart(kind):
+    rng = np.random.default_rng(0)
+    X = np.zeros((1200, 2, 3) if kind == "few binary entries" else (1200, 40, 40))
+    X += rng.random(X.shape) < 0.002 * (kind == "lesions")
+    block = X[:, 20:22, 20:23] if X[0].size > 6 else X
+    block[:] = (
+        rng.standard_normal(block.shape) if kind == "masked" else rng.random(block.shape) < 0.5
+    )
+    if kind == "empty maps":
+        X[:, :10] = rng.random((1200, 10, 40)) < 0.2
+        X[::2] = 0
+    chance = expit(2 * block[:, 0, 0] - 1)
+    y = rng.random(1200) < chance
+    predicted = fit(X[:600], y[:600]).predict_proba(X[600:])[:, 1]
+    assert log_loss(y[600:], predicted) < log_loss(y[600:], chance[600:]) + 0.03

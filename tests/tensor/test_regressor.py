@@ -173,6 +173,28 @@ def test_weights_count_by_their_ratios_and_zero_drops_a_sample(background):
     assert_allclose(weighted.predict(X), dropped.predict(X), atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"background": "ridge"}, {"background": "ridge", "penalty": 5}]
+)
+def test_copies_of_a_sample_are_not_held_out_from_it(options):
+    noise = make(400, (15, 15), snr=0, random_state=0)
+    counts = np.random.default_rng(0).integers(1, 4, 100)
+    rows = np.repeat(np.arange(100), counts)
+    model = fit(noise.X[rows], noise.y[rows], **options)
+    assert model.score(noise.X[100:], noise.y[100:]) > -0.1
+    weighted = fit(noise.X[:100], noise.y[:100], counts, **options)
+    assert_allclose(model.predict(noise.X), weighted.predict(noise.X), atol=1e-6)
+
+
+def test_groups_reach_the_ridge_beside_a_fixed_penalty():
+    rng, sites = np.random.default_rng(0), np.arange(200) % 10
+    X = rng.standard_normal((200, 10, 10)) + rng.standard_normal((10, 10, 10))[sites]
+    y = rng.standard_normal(10)[sites]
+    options = {"penalty": 5, "background": "ridge"}
+    assert fit(X, y, **options).score(X, y) > 0.8  # the trap
+    assert fit(X, y, groups=sites, **options).score(X, y) < 0.3
+
+
 @pytest.mark.parametrize("modes", [(0, 1), (1, 2)])
 def test_a_constant_diagonal_is_ignored_and_each_edge_has_its_whole_effect(modes):
     data = make(150, (6, 6, 2), symmetric=True, random_state=4)
