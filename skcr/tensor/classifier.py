@@ -59,6 +59,8 @@ class BoostedTensorClassifier(ClassifierMixin, BoostedTensorModel):
         """Fit the model to class labels. The arguments are those of the regressor's `fit`."""
         self._check_parameters()
         X, y = inputs.training_samples(self, X, y)
+        if y.dtype == object and any(label is None for label in y):
+            raise ValueError("y has missing labels (None). Drop those samples.")
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
         if len(np.unique(codes[inputs.sample_weights(sample_weight, len(X)) > 0])) < 2:

@@ -27,11 +27,23 @@ def is_count(value: Any) -> bool:
 
 def training_samples(estimator: Any, X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Check X and y, and record the names of the columns."""
+    vars(estimator).pop("coef_", None)  # if this fit fails, the old model must not take new names
+    refuse_masked(X, y)
     return validate_data(estimator, X, y, ensure_min_samples=2, **_AS_GIVEN)
+
+
+def refuse_masked(*arrays: Any) -> None:
+    """Refuse masked values, since converting them would bring back what the mask hides."""
+    if any(isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array) for array in arrays):
+        raise ValueError(
+            "X or y is a masked array with missing values. Impute them or drop the samples; "
+            "for entries that are masked in every sample, pass X.filled(0)."
+        )
 
 
 def samples_like_training(estimator: Any, X: Any) -> np.ndarray:
     """Check samples to predict for, which may be flat or not however the training ones were."""
+    refuse_masked(X)
     if getattr(X, "ndim", None) is None:
         X = check_array(X, **_AS_GIVEN)
     fitted, n_features = estimator.tensor_shape_, estimator.n_features_in_
@@ -40,9 +52,10 @@ def samples_like_training(estimator: Any, X: Any) -> np.ndarray:
     n_covariates = n_features - math.prod(fitted)
     if X.shape[1:] != fitted or n_covariates:
         wanted = f" and {n_covariates} covariates" if n_covariates else ""
+        hint = " For one sample, pass X[None]." if X.shape == fitted else ""
         raise ValueError(
             f"X has samples of shape {X.shape[1:]}, but {type(estimator).__name__} was fitted on "
-            f"shape {fitted}{wanted}, which is {n_features} features when flat."
+            f"shape {fitted}{wanted}, which is {n_features} features when flat.{hint}"
         )
     return check_array(X, **_AS_GIVEN)
 
@@ -97,9 +110,8 @@ def find_twins(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     if len(np.unique(y)) == len(y):
         return twins
     # A glance at some entries tells most samples apart, and only the rest are read whole.
-    spread = np.linspace(0, X[0].size - 1, 50).astype(int)
-    glances = X[:, *np.unravel_index(spread, X.shape[1:])]
-    keys = [(label, row.tobytes()) for label, row in zip(y.tolist(), glances, strict=True)]
+    spread: tuple = np.unravel_index(np.linspace(0, X[0].size - 1, 50).astype(int), X.shape[1:])
+    keys = [(label, row.tobytes()) for label, row in zip(y.tolist(), X[:, *spread], strict=True)]
     counts, seen = Counter(keys), dict[tuple, int]()
     for i, key in enumerate(keys):
         if counts[key] > 1:
@@ -178,6 +190,9 @@ def _default_splitter(
 
 def standardise(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Any, Any]:
     """Return the values standardised along their last axis, their means and their spreads."""
+    sizes = np.abs(values).max(axis=-1)
+    if ((sizes > 1e150) | ((sizes > 0) & (sizes < 1e-140))).any():
+        raise ValueError("y or a covariate is too large or too small to square. Change its units.")
     centres = values @ weights
     centred = values - centres[..., None]
     spreads = np.sqrt(centred**2 @ weights)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_X_y
+from sklearn.utils import check_array, check_X_y
 
 from skcr._checks import check_number, require_memory
+from skcr.tensor.inputs import refuse_masked
 
 if TYPE_CHECKING:
     from skcr.tensor.kernels import Fit, Tensor
@@ -33,7 +34,9 @@ class SurfPath(NamedTuple):
     factors: list[np.ndarray]
 
     def coef(self, step: int = -1) -> np.ndarray:
-        """Return the dense tensor at a step."""
+        """Return the dense tensor at a step. A path with no points ends at zero."""
+        if step == -1 and not len(self.sigmas):
+            return np.zeros([f.shape[1] for f in self.factors])
         return self.sigmas[step] * reduce(np.multiply.outer, [f[step] for f in self.factors])
 
 
@@ -95,7 +98,8 @@ def surf_path(
     solver = Stagewise(tensor, fit, entry, step_size, alpha, tol)
     lambdas: list[float] = []
     points = []
-    while len(lambdas) < solver.steps and solver.penalty >= min_penalty and solver.factors.any():
+    started = not solver.ended
+    while started and len(lambdas) < solver.steps and solver.penalty >= min_penalty:
         lambdas.append(solver.penalty)
         points.append(solver.factors.copy())
         solver.advance(fit, float(min_penalty), min(solver.steps + 1, max_steps))
@@ -152,7 +156,9 @@ def _prepare(X: ArrayLike, y: ArrayLike, step_size: float) -> tuple["Tensor", "F
     from skcr.tensor.design import make_tensor
     from skcr.tensor.kernels import Fit
 
+    refuse_masked(X, y)
     samples, response = check_X_y(X, y, dtype=[np.float64, np.float32], allow_nd=True)
+    response = check_array(response, ensure_2d=False, dtype=samples.dtype, input_name="y")
     if not samples.size:
         raise ValueError(f"X has no entries: its shape is {samples.shape}.")
     require_memory(samples.nbytes, "The path", "Pass X as float32, or crop it.")
@@ -164,5 +170,7 @@ def _prepare(X: ArrayLike, y: ArrayLike, step_size: float) -> tuple["Tensor", "F
     weights = np.full(len(flat), 1 / len(flat), flat.dtype)
     fit = Fit(weights, np.empty((0, len(flat)), flat.dtype), response.astype(flat.dtype))
     gains = 2 * np.abs(data @ fit.residual) - step_size * np.einsum("ij,ij->i", data, data)
+    if not np.isfinite(gains).all():
+        raise ValueError(f"X and y are too large to multiply in {flat.dtype}. Change their units.")
     entry = int(np.where(varies, gains[1:], -np.inf).argmax())
     return make_tensor(data, rows, samples.shape[1:]), fit, entry

@@ -41,7 +41,7 @@ class Stagewise:
         # With no tolerance at all, undoing a step would tie with keeping it.
         tol = max(tol, 100 * np.finfo(column.dtype).eps * step_size * abs(pull))
         self.tensor, self.settings = tensor, (float(step_size), float(alpha), float(tol))
-        self.steps, self.ended = 1, self.penalty < 0
+        self.steps, self.ended = 1, self.penalty < 0 or pull == 0
         step = 0.0 if self.ended else float(np.copysign(step_size, pull))
         self.factors = unit_factors(tensor, np.array([entry]))[0]
         self.factors[: tensor.bounds[1]] *= step

@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import SelectFromModel
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
@@ -137,6 +138,10 @@ def spoil(array, index, value):
         ({}, {"X": spoil(X, (3, 1, 2), np.nan)}, r"NaN.*\(1, 2\).*Impute"),
         ({}, {"X": spoil(X + X.swapaxes(1, 2), np.s_[:, range(6), range(6)], np.inf)}, "diagonal"),
         ({}, {"y": spoil(y, 3, np.nan)}, "y contains NaN"),
+        ({}, {"X": np.ma.masked_greater(X, 2)}, "masked array"),
+        ({}, {"y": 1e200 * y}, "Change its units"),
+        ({}, {"y": 1e-200 * y}, "Change its units"),
+        ({"n_covariates": 1}, {"X": spoil(FLAT, (3, -1), 1e200)}, "Change its units"),
         ({}, {"y": y[:-1]}, "inconsistent numbers"),
         ({}, {"X": X[:4], "y": y[:4]}, "n_samples=4.*Lower cv"),
         ({}, {"groups": SITES % 3}, "n_groups=3.*Lower cv"),
@@ -161,3 +166,21 @@ def test_prediction_checks_the_whole_shape_and_every_value():
             model.predict(other)
     with pytest.raises(ValueError, match="NaN or infinity in samples 2"):
         model.predict(spoil(X, (2, 0, 0), np.inf))
+    with pytest.raises(ValueError, match="masked array"):
+        model.predict(np.ma.masked_greater(X, 2))
+    with pytest.raises(ValueError, match=r"pass X\[None\]"):
+        model.predict(X[0])
+
+
+def test_a_missing_class_label_is_explained():
+    with pytest.raises(ValueError, match="missing labels"):
+        BoostedTensorClassifier().fit(X, ["ill", "well", "well", None] * 25)
+
+
+def test_a_failed_fit_does_not_leave_the_old_model_under_new_column_names():
+    frame = pd.DataFrame(FLAT).add_prefix("x")
+    model, reordered = regressor().fit(frame, y), frame.iloc[:, ::-1]
+    with pytest.raises(ValueError, match="Lower cv"):
+        model.fit(reordered[:3], y[:3])
+    with pytest.raises(NotFittedError):
+        model.predict(reordered)

@@ -146,3 +146,19 @@ def test_a_path_with_nothing_to_gain_is_empty(factor):
 def test_bad_settings_are_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         surf_path(*problem((3, 3), 0), **bad)
+
+
+def test_constant_data_give_an_empty_path_that_ends_at_zero():
+    path = surf_path(np.ones((10, 3, 2)), np.arange(10.0), alpha=0)
+    assert path.lambdas.size == 0 and path.coef().shape == (3, 2) and not path.coef().any()
+
+
+def test_unusable_values_are_refused_rather_than_giving_an_empty_path():
+    X = np.random.default_rng(0).standard_normal((10, 3, 2))
+    for samples, y, message in [
+        (X, [*range(9), None], "y contains NaN"),
+        (1e200 * X, range(10), "too large"),
+        (np.ma.masked_greater(X, 1), range(10), "masked"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            surf_path(samples, y)
