@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from skcr.tensor.solvers import Alternating, Stagewise
 
 _RATIO = 0.68  # between neighbouring penalties
 _PATIENCE = 2  # penalties to try beyond the best, unless the loss has clearly turned
+_AHEAD = 4  # penalties to trace before they are asked for, which changes no result
 _LEAST_GAIN = 0.01  # of the held-out loss, for a component to be kept
 _TIE = 1e-9  # losses this close differ by rounding alone
 _TEMPERATURE = 15.0  # in nats: a fold model this far behind in evidence counts 1/e as much
@@ -192,10 +194,15 @@ def _search(folds: list[Fold], slopes: np.ndarray, rank: int, settings: Settings
     penalties = _penalties(slopes)
     walks = [_walk(f, s, penalties, rank, settings) for f, s in zip(folds, slopes, strict=True)]
     points: list[Stage] = []
+    steps: list[tuple] = []
     best = 0
     while (count := min(best + 1 + _PATIENCE, len(penalties)) - len(points)) > 0:
-        runs = folds[0].problem.design.map(partial(_take, count=count), walks)
-        for step in zip(*runs, strict=True):
+        if (missing := len(points) + count - len(steps)) > 0:
+            # While the loss falls fast more points will be needed, and long runs suit threads.
+            falling = len(points) > 1 and points[-1].loss < 0.99 * points[-2].loss
+            take = partial(_take, count=missing + _AHEAD * falling)
+            steps += zip(*folds[0].problem.design.map(take, walks), strict=True)
+        for step in steps[len(points) : len(points) + count]:
             reached, finished = [fold for fold, _ in step], all(done for _, done in step)
             points.append(Stage(reached, penalties[len(points)], False, finished))
         best = _choose(points, "min", _TIE)
@@ -205,7 +212,7 @@ def _search(folds: list[Fold], slopes: np.ndarray, rank: int, settings: Settings
 
 
 def _take(walk: Iterator[tuple[Fold, bool]], count: int) -> list[tuple[Fold, bool]]:
-    return [next(walk) for _ in range(count)]
+    return list(islice(walk, count))
 
 
 def _relax(folds: list[Fold], slopes: np.ndarray, plain: Stage, rank: int) -> Stage:

@@ -202,8 +202,11 @@ def _asymmetry(X: np.ndarray, a: np.ndarray, b: np.ndarray, start: int, stop: in
     gaps, variations, origins = sums[0], sums[1], sums[2]
     for k in range(a.size):
         origins[k] = last[a[k]]
+    row = np.empty(X.shape[1], X.dtype)
     for sample in range(start, stop):
-        row = X[sample]
+        source = X[sample]
+        for k in range(row.size):  # reading in order first is quicker than jumping about in X
+            row[k] = source[k]
         for k in range(a.size):
             value = np.float64(row[a[k]])
             gaps[k] += abs(value - np.float64(row[b[k]]))

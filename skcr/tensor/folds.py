@@ -102,9 +102,9 @@ def unpenalised(covariates: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def evaluate(tensor: Tensor, factors: np.ndarray) -> np.ndarray:
     """Return the inner product of every sample with a unit-rank tensor."""
-    out = np.zeros(tensor.data.shape[1], tensor.data.dtype)
-    gather(tensor, 0, *support(tensor, factors, -1, -1), out)
-    return out
+    out = np.zeros((1, tensor.data.shape[1]), tensor.data.dtype)
+    gather(tensor, 0, 0, *support(tensor, factors, -1, -1), out)
+    return out[0]
 
 
 class Fold:

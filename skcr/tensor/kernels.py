@@ -107,20 +107,27 @@ def support(
 
 @kernel
 def gather(
-    tensor: Tensor, origin: int, positions: np.ndarray, values: np.ndarray, out: np.ndarray
+    tensor: Tensor,
+    origin: int,
+    stride: int,
+    positions: np.ndarray,
+    values: np.ndarray,
+    Z: np.ndarray,
 ) -> None:
-    """Add the entries at ``origin + positions``, times the values, to ``out``."""
-    data, rows, narrow = tensor.data, tensor.rows, out.dtype.type
+    """Add the entries at ``origin + j * stride + positions``, times the values, to ``Z[j]``."""
+    data, rows, narrow = tensor.data, tensor.rows, Z.dtype.type
     whole = positions.size - positions.size % 4
-    for k in range(0, whole, 4):  # four streams at once hide the memory's latency
-        a, b = data[rows[origin + positions[k]]], data[rows[origin + positions[k + 1]]]
-        c, d = data[rows[origin + positions[k + 2]]], data[rows[origin + positions[k + 3]]]
-        p, q = narrow(values[k]), narrow(values[k + 1])
-        r, s = narrow(values[k + 2]), narrow(values[k + 3])
-        for i in range(out.size):
-            out[i] += p * a[i] + q * b[i] + r * c[i] + s * d[i]
-    for k in range(whole, positions.size):
-        _add(out, values[k], data[rows[origin + positions[k]]])
+    for j in range(len(Z)):
+        out, start = Z[j], origin + j * stride
+        for k in range(0, whole, 4):  # four streams at once hide the memory's latency
+            a, b = data[rows[start + positions[k]]], data[rows[start + positions[k + 1]]]
+            c, d = data[rows[start + positions[k + 2]]], data[rows[start + positions[k + 3]]]
+            p, q = narrow(values[k]), narrow(values[k + 1])
+            r, s = narrow(values[k + 2]), narrow(values[k + 3])
+            for i in range(out.size):
+                out[i] += p * a[i] + q * b[i] + r * c[i] + s * d[i]
+        for k in range(whole, positions.size):
+            _add(out, values[k], data[rows[start + positions[k]]])
 
 
 @kernel
@@ -129,13 +136,13 @@ def contract(
 ) -> None:
     """Compute one mode's rows of Z."""
     positions, values = support(tensor, factors, mode, mode)
-    first = tensor.bounds[mode]
+    first, stride = tensor.bounds[mode], tensor.strides[mode]
     for i in range(first, tensor.bounds[mode + 1]):
         if factors[i] != 0 or not active_only:
             z = Z[i]
             for k in range(z.size):
                 z[k] = 0
-            gather(tensor, (i - first) * tensor.strides[mode], positions, values, z)
+            gather(tensor, (i - first) * stride, stride, positions, values, Z[i : i + 1])
 
 
 @kernel
@@ -221,9 +228,8 @@ def stagewise(
                 positions, values = support(tensor, factors, mode, other)
                 for k in range(values.size):
                     values[k] *= change
-                for i in range(bounds[other], bounds[other + 1]):
-                    start = origin + (i - bounds[other]) * tensor.strides[other]
-                    gather(tensor, start, positions, values, Z[i])
+                block = Z[bounds[other] : bounds[other + 1]]
+                gather(tensor, origin, tensor.strides[other], positions, values, block)
     return penalty, max_steps, False
 
 
