@@ -122,9 +122,10 @@ def find_twins(X: np.ndarray, y: np.ndarray) -> np.ndarray:
         some = X[distinct[:: 1 + len(distinct) // 9]]
         some.sort(axis=0)
         typical = some[len(some) // 2]
+        detail = np.zeros(len(X))
         for i in distinct[repeats > 1]:
-            if np.count_nonzero((X[i] != typical) & (X[i] != 0)) < _DETAIL:
-                twins[twins == i] = np.flatnonzero(twins == i)
+            detail[i] = np.count_nonzero((X[i] != typical) & (X[i] != 0))
+        twins = np.where(detail[twins] < _DETAIL, np.arange(len(X)), twins)
     return twins
 
 
