@@ -218,7 +218,9 @@ class Propagation(Model):
         def seeds_of(fold: Fold) -> Seeds:
             return self.seeds(system, fold.train)[0]
 
-        return Refiner(system, seeds_of, shared, depth, self.blur, self.max_iter, self.n_jobs)
+        return Refiner(
+            system, seeds_of, shared, depth, self.tol, self.blur, self.max_iter, self.n_jobs
+        )
 
     def reduces(self) -> bool:
         return self.reduce and self.tol >= TIGHT_TOL and not self.is_small

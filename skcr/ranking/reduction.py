@@ -70,7 +70,7 @@ class Basis:
             basis[:, own], coupling[:, own] = basis[:, own] @ turn, coupling[:, own] @ turn
             coupling[own] = turn.T @ coupling[own]
             coupling[own, own] = np.diag(values)
-        reduced = _projected(self.system, np.abs(basis).argmax(axis=0), sparse.csr_array(coupling))
+        reduced = projected(self.system, np.abs(basis).argmax(axis=0), sparse.csr_array(coupling))
         return Reduction(reduced, sparse.csr_array(basis))
 
     def missed(self, size: int) -> np.ndarray:
@@ -95,7 +95,7 @@ class Pooling:
             (1 / self.root_sizes[column], (linked, column)), shape=(len(system.group), len(first))
         )
         coupling = sparse.csr_array(self._basis.T @ system.coupling @ self._basis)
-        self._system = _projected(system, linked[first], coupling)
+        self._system = projected(system, linked[first], coupling)
 
     def weighted(self, weights: np.ndarray) -> Reduction:
         """Weight each disease's seeds. ``root_sizes @ scores`` is then the pooled score."""
@@ -104,7 +104,7 @@ class Pooling:
         return Reduction(self._system, basis)
 
 
-def _projected(system: System, member: np.ndarray, coupling: sparse.csr_array) -> System:
+def projected(system: System, member: np.ndarray, coupling: sparse.csr_array) -> System:
     """Return the system of new columns, each like one member disease, with this coupling."""
     diagonal = system.diagonal[member]
     diagonal[:, 0] -= coupling.diagonal()

@@ -10,13 +10,14 @@ the full system.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from skcr._parallel import serial_blas
 from skcr.ranking.folds import Fold, count_above
-from skcr.ranking.reduction import Basis, Pooling, Reduction
+from skcr.ranking.reduction import Basis, Pooling, Reduction, projected
 from skcr.ranking.solver import Solver
 from skcr.ranking.system import Seeds, System, stack
 
@@ -85,6 +86,7 @@ class Refiner:
     seeds_of: Callable[[Fold], Seeds]
     shared: Shared | None
     depth: float
+    tol: float
     blur: float
     max_iter: int
     n_jobs: int | None
@@ -95,6 +97,8 @@ class Refiner:
 
     def scores(self, folds: Sequence[Fold]) -> list[dict[int, np.ndarray] | None]:
         """Return each fold's scores by tested disease, or None where the full solve is better."""
+        if self.system.coupling.nnz == 0:
+            return self._apart(folds)
         results: list[dict[int, np.ndarray] | None] = [None] * len(folds)
         first_trusted = 2 if self.shared is None else 1
         # Level 0 can only show that a gene lies far beyond the depth.
@@ -118,6 +122,33 @@ class Refiner:
                     elif not query.converged or self._plan(query, level) > budget:
                         results[query.fold] = None
                 pending = [q for q in pending if q.planned and results[q.fold] is not None]
+        return results
+
+    def _apart(self, folds: Sequence[Fold]) -> list[dict[int, np.ndarray] | None]:
+        """Solve the tested diseases alone, which is exact where no disease pulls on another."""
+        system, everyone = self.system, sparse.eye_array(len(self.system.group), format="csc")
+        tested = [np.unique(fold.test.disease[fold.test.disease >= 0]) for fold in folds]
+        columns = np.concatenate(tested)
+        if not 0 < len(columns) <= 2 * len(system.group):  # no larger than two full solves
+            half = len(folds) // 2
+            return self._apart(folds[:half]) + self._apart(folds[half:]) if half else [{}]
+        joined, seeds, problem = stack(
+            [
+                (
+                    projected(system, own, sparse.csr_array((len(own), len(own)))),
+                    self.seeds_of(fold).mixed(everyone[:, own].tocsr()),
+                )
+                for fold, own in zip(folds, tested, strict=True)
+            ]
+        )
+        solution = Solver(joined, problem).solve(
+            seeds, self.tol, self.max_iter, score_tol=self.tol, n_jobs=self.n_jobs
+        )
+        results: list[Any] = [{} for _ in folds]
+        for column, (number, disease) in enumerate(zip(problem, columns, strict=True)):
+            results[number][disease] = solution.column(system.topology, column)
+        for number in np.flatnonzero(~solution.converged | solution.underflowed):
+            results[number] = None
         return results
 
     def _start(

@@ -151,6 +151,16 @@ def test_genes_that_only_distant_diseases_reach_are_ranked(always_reduce):
     assert (found["rank"] - exact["rank"]).abs().max() <= 1
 
 
+@pytest.mark.parametrize("cv", [None, 3])
+def test_uncoupled_diseases_are_solved_apart(cv, small, always_reduce, full_solves):
+    pairs = pd.concat([small.pairs, pd.DataFrame({"disease": ["nowhere"], "gene": "G001"})])
+    found = held_out_ranks(PrinceRanker(small.network, tol=1e-6), pairs, cv=cv)
+    assert not full_solves
+    exact = held_out_ranks(PrinceRanker(small.network, tol=1e-7), pairs, cv=cv)
+    assert_allclose(found["score"], exact["score"], rtol=2e-5)
+    assert_allclose(found["rank"], exact["rank"], atol=1)
+
+
 def test_a_complete_basis_is_exact():
     world = random_world(4, n_diseases=12)
     ranker = CRstarRanker(world.network(), tol=1e-12).fit(world.pairs)
