@@ -339,25 +339,29 @@ def relax(
     """
     bounds, n_modes = tensor.bounds, tensor.strides.size
     means, variances, chances = belief[0], belief[1], belief[2]
-    total_weight, cost, energies = 0.0, 0.0, np.empty(n_modes)
+    total_weight, cost = 0.0, 0.0
     for weight in fit.weights:
         total_weight += weight
     for turn in range(schedule.size * n_modes):
         mode, active_only = turn % n_modes, schedule[turn // n_modes]
-        others, count = 1.0, 0.0
+        others, energy, count = 1.0, 0.0, 0.0
         for other in range(n_modes):
-            energies[other] = 0.0
+            # Summed into an array, the order of the additions would depend on where it lies.
+            total, expected = 0.0, 0.0
             for i in range(bounds[other], bounds[other + 1]):
-                energies[other] += means[i] ** 2 + variances[i]
-                count += chances[i] if other == mode else 0.0
-            others *= energies[other] if other != mode else 1.0
+                total += means[i] ** 2 + variances[i]
+                expected += chances[i]
+            if other == mode:
+                energy, count = total, expected
+            else:
+                others *= total
         certain = other_norms(tensor, means, mode)[1]
-        if certain == 0 or energies[mode] == 0:
+        if certain == 0 or energy == 0:
             return 0.0
         # Doubt about the other factors acts as a ridge, which makes spurious components fade.
         doubt = (others - certain) * total_weight
         share = (count + 1) / (bounds[mode + 1] - bounds[mode] + 2)
-        slab, log_in, log_out = energies[mode] / count, math.log(share), math.log(1 - share)
+        slab, log_in, log_out = energy / count, math.log(share), math.log(1 - share)
 
         contract(tensor, means, mode, active_only, Z)
         cost = 0.0 if mode == 0 else cost

@@ -87,6 +87,13 @@ def test_threads_do_not_change_the_model(large, kind):
             assert_array_equal(other, coef(None))
 
 
+def test_repeated_fits_agree_to_the_last_bit(large):
+    # Threads vary where arrays are allocated, which must not change the order of any sum.
+    assert (
+        len({regressor(n_jobs=2).fit(large.X, large.y > 0).coef_.tobytes() for _ in range(40)}) == 1
+    )
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize(
     "method", sorted({"fork", "spawn"} & {*multiprocessing.get_all_start_methods()})
