@@ -87,7 +87,7 @@ def baselines() -> None:
             options = {"cv": cv, "baselines": [model], "refit": False}
             ours = measure(partial(tensor.run_study, DummyRegressor(), X, y, **options, **QUIET))
             pipeline = make_pipeline(StandardScaler(), peer)
-            with parallel_config(backend="threading"), serial_blas:
+            with parallel_config(backend="threading"), serial_blas():
                 theirs = measure(partial(cross_val_predict, pipeline, X, y, cv=cv, n_jobs=N_JOBS))
             scores = [r2_score(y, each) for each in (ours.result.predictions[model], theirs.result)]
             note = "R2 {:.3f} against {:.3f}".format(*scores)

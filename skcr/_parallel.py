@@ -20,6 +20,8 @@ Map = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
 # The runs of tasks that this thread is working for, and those that an error or Ctrl-C has ended.
 _RUNS: ContextVar[tuple[UUID, ...]] = ContextVar("runs", default=())
 _ABANDONED: set[UUID] = set()
+_BLAS_HOLDER = threading.Lock()
+_libraries = cache(ThreadpoolController)  # finding them takes milliseconds
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -58,30 +60,20 @@ def _serial_map(function: Callable[[Any], Any], items: Iterable[Any]) -> list[An
     return [function(item) for item in items]
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread while any block is open, in whichever threads they open and close.
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. Its idle threads spin, which takes cores from the kernels.
 
-    Its idle threads spin, which takes cores from the kernels and gains nothing on small matrices.
+    The limit is the whole process's, so only the first of overlapping blocks sets and lifts it.
     """
-
-    def __init__(self) -> None:
-        self._lock, self._open = threading.Lock(), 0
-        self._libraries = cache(ThreadpoolController)  # finding them takes milliseconds
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._open == 0:
-                self._limit = self._libraries().limit(limits=1, user_api="blas")
-            self._open += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._open -= 1
-            if self._open == 0:
-                self._limit.restore_original_limits()
-
-
-serial_blas = _SerialBlas()
+    if not _BLAS_HOLDER.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _libraries().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _BLAS_HOLDER.release()
 
 
 def run_tasks(

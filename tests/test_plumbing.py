@@ -61,8 +61,8 @@ def test_blas_gets_its_threads_back():
         ]
 
     before = threads()
-    with serial_blas:
-        with serial_blas:
+    with serial_blas():
+        with serial_blas():
             pass
         assert set(threads()) <= {1}
     assert threads() == before

@@ -79,7 +79,8 @@ class Batched:
         if self.model.reduces():
             if n_blocks := self._n_blocks(splits):
                 block = np.unique(first.gene[order], return_inverse=True)[1] % n_blocks
-                return [Task(order[block == number], True) for number in np.unique(block)]
+                blocks = [order[block == number] for number in np.unique(block)]
+                return [Task(part, True) for part in sorted(blocks, key=len, reverse=True)]
             # Folds of one disease share a basis, and those of one tissue fill the same tiles.
             order = np.lexsort((first.disease, self.model.stars().group[first.disease]))
         size = max(1, _PAIRS_PER_TASK * len(splits) // sum(len(split.test) for split in splits))
@@ -145,7 +146,7 @@ def place_splits(
     """Place the test pairs of every split."""
     tasks = job.tasks(splits)
     calls = [(job, [splits[number] for number in task.splits], task.is_block) for task in tasks]
-    with serial_blas:
+    with serial_blas():
         results = run_tasks(type(job).place, calls, n_jobs=n_jobs, label="folds", progress=progress)
     order = np.concatenate([task.splits for task in tasks])
     by_number = dict(zip(order, (placings for task in results for placings in task), strict=True))

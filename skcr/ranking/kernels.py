@@ -145,18 +145,20 @@ def _row_sum(
 
 @kernel
 def couple(
-    genes: Array, tiles: Tiles, row_of: Array, coupling: Rows, p: Array, pull: Array, scratch: Array
-) -> None:
-    """Set ``pull = C p`` on these genes, and sum ``p pull`` for each column in ``scratch[2]``.
+    blocks: Array, genes: Array, tiles: Tiles, row_of: Array, coupling: Rows,
+    p: Array, pull: Array, scratch: Array, by_part: Array,
+) -> None:  # fmt: skip
+    """Set ``pull = C p`` on these blocks of genes, and sum ``p pull`` by part, column and lane.
 
-    Each block of genes is transposed, so that genes fill the lanes and columns are the rows.
+    Each block is transposed, so that genes fill the lanes and columns are the rows.
     """
     zero = zeros(p, LANES)
     indptr, indices, weights = coupling
-    turned, pulls, sums = scratch[0], scratch[1], scratch[2]
+    turned, pulls = scratch[0], scratch[1]
     widths, homes = tiles.width, tiles.columns
     places = np.empty((widths.size, LANES), np.int64)
-    for block in range(0, genes.size, LANES):
+    for block in blocks:
+        sums = by_part[block * len(by_part) // genes.size]
         for tile in range(widths.size):
             graph, start, width = tiles.graphs[tile, 0], tiles.start[tile, 0], widths[tile]
             for k in range(LANES):

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import islice
 from typing import Any, NamedTuple, Protocol
@@ -212,7 +212,8 @@ class Propagation(Model):
             return None
         system, shared = self.system(), None
         if common is not None and system.coupling.nnz:
-            solved = cache(lambda: self.scores(common))
+            # Its error stays below that of the reduced solves even at three times the tolerance.
+            solved = cache(lambda: replace(self, given_tol=3 * self.tol).scores(common))
             shared = Shared(self.seeds(system, common)[0], lambda disease: solved().of(disease))
 
         def seeds_of(fold: Fold) -> Seeds:

@@ -68,7 +68,7 @@ def null_statistics(
     """Return each gene's null distribution, and where its real score falls in it."""
     system = model.system(weights=weights)
     seeds, source = model.seeds(system, known)
-    with serial_blas:
+    with serial_blas():
         basis = Basis(system, disease)
         reduction = basis.reduce(basis.size(_WEAKEST))
     genes, first, size, place = _classes(system, model.stars(model.dtype).degree, seeds)

@@ -15,7 +15,6 @@ from skcr.ranking.system import Seeds, System
 from skcr.ranking.topology import UNROLL, Rows, Topology
 
 _PROBES = 48
-_CHAIN = 4
 _NOISE = 3e-7  # directions weaker than this are the probes' rounding error
 
 
@@ -129,9 +128,11 @@ def _probe(system: System, disease: int) -> np.ndarray:
     real = np.resize(rng.permutation(real), _PROBES)
     present = topology.holds(system.stars[:, :1], real) | (rng.random(_PROBES) > 0.5)
 
+    # Where centers differ in their edges, longer paths cross between groups in more ways.
+    chain = 2 if topology.overlap > 0.9 else 4
     # Smooth modes travel furthest. With a small c, distant genes' scores still need them.
     c = max(system.c, 0.7)
-    gaps = np.geomspace((1 - c) / 4, 1, _PROBES // _CHAIN)
+    gaps = np.geomspace((1 - c) / 4, 1, _PROBES // chain)
     modes = 1 - np.minimum(gaps * rng.lognormal(0, 0.35, (n_groups, len(gaps))), 1.5)
     member = np.zeros(n_groups, int)
     member[system.group] = np.arange(len(system.group))
@@ -139,13 +140,13 @@ def _probe(system: System, disease: int) -> np.ndarray:
     echo = (links**2 / (diagonal - c * modes[:, None])).sum(axis=1)  # of the auxiliary networks
     genes = np.arange(_PROBES)
     # The edge from each gene to the next, such that a whole chain has the mode's eigenvalue.
-    weights = (c * modes + echo * (modes > 0)).repeat(_CHAIN, axis=1)
-    weights *= (genes % _CHAIN < _CHAIN - 1) / (2 * np.cos(np.pi / (_CHAIN + 1)))
+    weights = (c * modes + echo * (modes > 0)).repeat(chain, axis=1)
+    weights *= (genes % chain < chain - 1) / (2 * np.cos(np.pi / (chain + 1)))
     weights *= present * np.roll(present, -1, axis=1)
     # In every second chain, a group lacks edges as often as its real graphs lack the others' edges.
     auxiliary = ((1 - 1 / diagonal.max(axis=1, initial=1)) / 2) * (rng.random(weights.shape) < 0.5)
     lacking = np.where(rng.random(weights.shape) < topology.overlap, auxiliary, 1)
-    weights *= 1 - lacking * (genes // _CHAIN % 2)
+    weights *= 1 - lacking * (genes // chain % 2)
 
     def edges(partners: np.ndarray, weights: np.ndarray) -> Rows:
         return Rows(
@@ -170,8 +171,8 @@ def _probe(system: System, disease: int) -> np.ndarray:
         links=system.links[:, :1],
         c=1.0,
     )
-    sources = genes[::_CHAIN]
+    sources = genes[::chain]
     seeds = Seeds(np.full(len(sources), disease), sources, np.ones((len(sources), 1)))
     diseases = np.arange(len(system.group))
-    solution = Solver(probe).solve(seeds, 1e-6, 500)
+    solution = Solver(probe).solve(seeds, 1e-5, 500)
     return solution.at(made_up, diseases[:, None], genes).astype(np.float64)

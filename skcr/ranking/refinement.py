@@ -29,17 +29,17 @@ class _Level(NamedTuple):
 
 
 _LEVELS = [
-    _Level(4e-3, 2e-4, 2e-2),
-    _Level(4e-4, 1e-5, 3e-3),
-    _Level(4e-5, 5e-7, 3e-4),
-    _Level(4e-6, 3e-8, 3e-5),
-    _Level(4e-7, 2e-9, 3e-6),
+    _Level(6e-3, 2e-4, 2e-2),
+    _Level(6e-4, 2e-5, 3e-3),
+    _Level(6e-5, 5e-7, 3e-4),
+    _Level(6e-6, 3e-8, 3e-5),
+    _Level(6e-7, 2e-9, 3e-6),
 ]
-_DOUBT = _Level(1, 2e-3, 5e-2)  # the spread of missed seeds is needed only roughly
+_DOUBT = _Level(1, 1e-2, 0.1)  # the spread of missed seeds is needed only roughly
 # A level is about ten times more accurate than the last. The test assumes only this factor.
 _GAIN = 2.0
 # Real genes are more varied than the made-up ones that the basis was fitted to, by about this much.
-_VARIETY = 5
+_VARIETY = 2
 # A seed gives a neighbour no more than about this share of its own score.
 _NEIGHBOUR = 0.03
 # Where a reduction saves less than this, its error also falls too slowly to be judged.
@@ -104,7 +104,7 @@ class Refiner:
         # Level 0 can only show that a gene lies far beyond the depth.
         first = 0 if 10 * self.depth < self.system.topology.n_genes else first_trusted
         budget = self.system.cost() / _LEAST_SAVING
-        with serial_blas:
+        with serial_blas():
             bases: dict[int, Basis] = {}
             pending: list[_Query] = []
             for number, fold in enumerate(folds):

@@ -60,9 +60,10 @@ class Solver:
         self.heaviest_first = np.argsort(-work, kind="stable")
         self.n_chunks = int(np.clip(work.sum() // _WORK_PER_CHUNK, 1, _MAX_CHUNKS))
         # The split of the genes sets the order of a sum, so it must not depend on the threads.
-        blocks = topology.center_genes.reshape(-1, LANES)
-        parts = np.array_split(blocks, min(self.n_chunks, 8)) if system.coupling.nnz else []
-        self.gene_chunks = [part.ravel() for part in parts]
+        self.blocks = np.arange(0, len(topology.center_genes) if system.coupling.nnz else 0, LANES)
+        self.n_parts = min(self.n_chunks, 8)
+        part = self.blocks * self.n_parts // max(len(topology.center_genes), 1)
+        self.parts = np.split(self.blocks, np.flatnonzero(np.diff(part)) + 1)
 
     def solve(
         self,
@@ -154,14 +155,20 @@ class Solver:
         )
 
     def _couple(self, each: Map, vectors: kernels.Vectors) -> Any:
-        arguments = self.layout.tiles, self.system.topology.row_of, self.coupling
+        if len(self.blocks) == 0:
+            return 0
+        topology, size = self.system.topology, (len(self.problem) + 1) * LANES
+        shared = topology.center_genes, self.layout.tiles, topology.row_of, self.coupling
+        sums = aligned_zeros(self.n_parts * size, self.dtype).reshape(-1, size)
 
-        def couple(genes: np.ndarray) -> np.ndarray:
-            scratch = aligned_zeros(3 * (len(self.problem) + 1) * LANES, self.dtype).reshape(3, -1)
-            kernels.couple(genes, *arguments, vectors.p, vectors.pull, scratch)
-            return np.bincount(self.problem.repeat(LANES), scratch[2, :-LANES], self.n_problems)
+        def couple(blocks: np.ndarray) -> None:
+            scratch = aligned_zeros(2 * size, self.dtype).reshape(2, size)
+            kernels.couple(blocks, *shared, vectors.p, vectors.pull, scratch, sums)
 
-        return sum(each(couple, self.gene_chunks))
+        # Alone, make one call: each return must wait for Python's lock if another solve holds it.
+        each(couple, [self.blocks] if self.n_shares == 1 else self.parts)
+        by_lane = sums[:, :-LANES].sum(axis=0)
+        return np.bincount(self.problem.repeat(LANES), by_lane, self.n_problems)
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray, active: np.ndarray) -> np.ndarray:

@@ -45,7 +45,7 @@ def dense_members(problem: Problem, sparse: np.ndarray) -> list[Fitted]:
     # calling thread, where Ctrl-C reaches them between blocks.
     small = problem.design.tensor.data.size <= _SIDE_BY_SIDE
     members = [] if small else [job() for job in jobs]
-    with serial_blas:
+    with serial_blas():
         members += problem.design.map(lambda job: job(), jobs if small else [])
         net = _elastic_net(null)
     if problem.held_out_loss(net[0].held_out)[0] < 1.15 * problem.held_out_loss(sparse)[0]:

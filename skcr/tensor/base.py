@@ -72,6 +72,9 @@ class BoostedTensorModel(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
+    def _cv(self) -> Any:
+        return 5 if self.cv is None else self.cv  # scikit-learn's own default would ignore groups
+
     def _check_parameters(self) -> None:
         check_number("n_covariates", self.n_covariates, 0, integer=True)
         check_number("max_rank", self.max_rank, 1, integer=True)
@@ -107,7 +110,7 @@ class BoostedTensorModel(BaseEstimator):
         shape = inputs.tensor_shape(X, self.tensor_shape, self.n_covariates)
         weights = inputs.sample_weights(sample_weight, len(X))
         twins = inputs.find_twins(X, y)
-        shuffled = groups is None and inputs.is_count(self.cv)
+        shuffled = groups is None and inputs.is_count(self._cv())
         if shuffled:  # a copy must not be held out from its original, so it becomes its weight
             weights = np.bincount(twins, weights, len(X))
         covariates, centres, spreads = inputs.covariates(X, self.n_covariates, weights)
@@ -157,7 +160,7 @@ class BoostedTensorModel(BaseEstimator):
         """Return the folds' training and held-out weights."""
         # A fixed penalty leaves the ridge to tune, which needs folds unless it may leave one out.
         if self.penalty is None or (self.background and not shuffled):
-            splitting = self.cv, is_classifier(self), self.random_state
+            splitting = self._cv(), is_classifier(self), self.random_state
             train, test = inputs.fold_weights(X, y, weights, groups, *splitting)
         else:
             train = test = weights[None]

@@ -112,7 +112,7 @@ class Cohort:
         require_memory(2 * self.X.nbytes * at_once, f"Fitting the {label}", remedy)
         tasks = [(self, *task) for task in tasks]
         try:
-            with serial_blas:  # or each task's matrix products would ask for every core
+            with serial_blas():  # or each task's matrix products would ask for every core
                 return run_tasks(function, tasks, n_jobs=n_jobs, label=label, progress=progress)
         except ValueError as error:
             in_a_fold = error

@@ -37,7 +37,7 @@ def fit_model(
 ) -> Model:
     """Fit the sparse part, and blend it with a dense one if asked."""
     tensor = problem.design.tensor
-    with serial_blas:
+    with serial_blas():
         boosted = (
             boost(problem, settings) if penalty is None else boost_fixed(problem, settings, penalty)
         )
