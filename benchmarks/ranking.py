@@ -4,6 +4,7 @@ import runpy
 import warnings
 from functools import cache
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -108,7 +109,9 @@ def rank_errors() -> None:
     }
     for name, (options, params) in cases.items():
         data = make_disease_genes(**shape | options)
-        _compare_solvers(name, data.network, data.pairs, params)
+        # Networks this small would always get the full solve, which is what makes them checkable.
+        with mock.patch("skcr.ranking.models._SMALL_SYSTEM", 0):
+            _compare_solvers(name, data.network, data.pairs, params)
 
 
 def real_rank_errors() -> None:
@@ -121,7 +124,7 @@ def _compare_solvers(name: str, network: Any, pairs: pd.DataFrame, params: dict)
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             return measure(lambda: held_out_ranks(ranker, pairs, progress=False))
 
-    auto, full = ranks(), ranks(solver="full", tol=1e-5)
+    auto, full = ranks(), ranks(solver="full", tol=1e-6)
     exact = full.result["rank"]
     excess = (auto.result["rank"] - exact).abs() / np.maximum(1, 0.005 * exact)
     drift = max(

@@ -49,8 +49,9 @@ class CRstarRanker(PropagatingRanker):
         grows until its estimated error is within 1 place or 0.5% of the rank. All else always comes
         from the full system.
     tol : float, optional
-        The relative residual to stop at: by default 1e-4, or 1e-6 on a small network, where that
-        costs little. Below 1e-6, all solves are full and in float64.
+        The relative residual to stop at. By default it is 1e-4 for scores, 1e-5 for held-out ranks
+        and with ``solver="full"``, and 1e-6 on a small network, where that costs little. Below
+        1e-6, all solves are full and in float64.
     max_iter : int, default=1000
     n_jobs : int, optional
         Threads. Results do not depend on it.

@@ -22,7 +22,7 @@ from skcr.ranking.system import Seeds, System
 TIGHT_TOL = 1e-6
 _FLOAT32_CONDITION = 500
 # Below this work per iteration, a full solve takes no longer than reducing the system.
-_SMALL_SYSTEM = 1e7
+_SMALL_SYSTEM = 4e7
 _FOLDS_IN_MEMORY = 96
 
 
@@ -57,6 +57,10 @@ class Model:
         """Tell whether a fold may be placed without scoring all diseases."""
         return False
 
+    def unreduced(self) -> "Model":
+        """Return the model that places a fold by scoring all diseases."""
+        return self
+
     def refiner(self, depth: float, common: Pairs | None) -> Refiner | None:
         """Return the way to place folds without scoring all diseases, if there is one.
 
@@ -71,8 +75,9 @@ class Model:
         common: Pairs | None = None,
         scores: Callable[[Pairs], Scores] | None = None,
     ) -> Iterator[list[Placing]]:
-        """Place each fold's tested genes. ``scores`` stands in for the full solve."""
+        """Place each fold's tested genes. Without a refiner, ``scores`` stands in for the solve."""
         refiner, folds = self.refiner(depth, common), iter(folds)
+        solve = scores if scores and not refiner else self.unreduced().scores
         solved: tuple[Pairs, Scores] | None = None
         while chunk := list(islice(folds, _FOLDS_IN_MEMORY)):
             shortcuts = refiner.scores(chunk) if refiner else [None] * len(chunk)
@@ -82,7 +87,7 @@ class Model:
                     continue
                 # Folds that hide the same gene are neighbours, and share their solve.
                 if solved is None or not solved[0].equals(fold.train):
-                    solved = fold.train, (scores or self.scores)(fold.train)
+                    solved = fold.train, solve(fold.train)
                 yield place_fold(fold, solved[1].of, self.blur)
 
 
@@ -145,7 +150,14 @@ class Propagation(Model):
     @property
     def tol(self) -> float:
         # A small network is often symmetric, and its ties need the last digits of float32.
-        return self.given_tol or (TIGHT_TOL if self.is_small else 1e-4)
+        return self.given_tol or (TIGHT_TOL if self.is_small else self._usual_tol())
+
+    def _usual_tol(self) -> float:
+        # Scores are good to 0.1% at the first. To place a gene among close rivals takes the second.
+        return 1e-4 if self.reduce else 1e-5
+
+    def unreduced(self) -> "Propagation":
+        return replace(self, reduce=False)
 
     @property
     def blur(self) -> float:
@@ -220,7 +232,14 @@ class Propagation(Model):
             return self.seeds(system, fold.train)[0]
 
         return Refiner(
-            system, seeds_of, shared, depth, self.tol, self.blur, self.max_iter, self.n_jobs
+            system,
+            seeds_of,
+            shared,
+            depth,
+            self.unreduced().tol,
+            self.blur,
+            self.max_iter,
+            self.n_jobs,
         )
 
     def reduces(self) -> bool:

@@ -13,8 +13,8 @@ from skcr.ranking.solver import Solver
 from skcr.ranking.system import Seeds, System, stack
 
 # Draws and real seeds go through the same reduced system, so the test is valid at any accuracy.
-# These keep null scores within about 2%, below the sampling error of 1,000 draws.
-_WEAKEST = 2e-3
+# These are about those of the coarsest level that held-out ranks use.
+_WEAKEST = 4e-3
 _TOL = 3e-3
 _UNKNOWNS_PER_BATCH = 8_000_000
 _SMALLEST_CLASS = 20

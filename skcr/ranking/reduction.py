@@ -129,7 +129,7 @@ def _probe(system: System, disease: int) -> np.ndarray:
     present = topology.holds(system.stars[:, :1], real) | (rng.random(_PROBES) > 0.5)
 
     # Where centers differ in their edges, longer paths cross between groups in more ways.
-    chain = 2 if topology.overlap > 0.9 else 4
+    chain = 2 if topology.has_like_centers else 4
     # Smooth modes travel furthest. With a small c, distant genes' scores still need them.
     c = max(system.c, 0.7)
     gaps = np.geomspace((1 - c) / 4, 1, _PROBES // chain)

@@ -95,6 +95,11 @@ class Refiner:
     def _pooling(self) -> Pooling:
         return Pooling(self.system)
 
+    @property
+    def _caution(self) -> int:
+        """Both estimates run low where tissues have unlike edges, so they count for more there."""
+        return 1 if self.system.topology.has_like_centers else 4
+
     def scores(self, folds: Sequence[Fold]) -> list[dict[int, np.ndarray] | None]:
         """Return each fold's scores by tested disease, or None where the full solve is better."""
         if self.system.coupling.nnz == 0:
@@ -210,7 +215,12 @@ class Refiner:
                 query.converged &= solution.converged[number] and not solution.underflowed[number]
                 if level is _DOUBT:
                     for column, root in enumerate(self._pooling.root_sizes, starts[number]):
-                        query.doubt += _VARIETY * root * solution.column(system.topology, column)
+                        query.doubt += (
+                            self._caution
+                            * _VARIETY
+                            * root
+                            * solution.column(system.topology, column)
+                        )
                 else:
                     scores = solution.column(system.topology, starts[number])
                     query.scores = [*query.scores[-1:], scores]
@@ -246,7 +256,7 @@ class Refiner:
             # An error that all nearby scores share moves no rank.
             near = (fine > score / 2) & (fine < score * 2)
             ratios = np.append(coarse[near] / fine[near], rough / score)
-            changes = score * np.abs(ratios - np.median(ratios)) / _GAIN
+            changes = score * np.abs(ratios - np.median(ratios)) * self._caution / _GAIN
             change = max(changes[-1], changes.mean())  # its own two levels may agree by chance
             if change > score / 4:
                 return False

@@ -16,6 +16,9 @@ from skcr.ranking.topology import Topology
 class LearnedWeights(Propagation):
     gamma: float
 
+    def _usual_tol(self) -> float:
+        return 1e-4  # the weights, and so the scores, are no more exact than this
+
     def scores(self, known: Pairs) -> Solved:
         present = self.stars().has_auxiliary()
         count = present.sum(axis=1, keepdims=True)

@@ -88,9 +88,10 @@ def test_searches_pipelines_and_weights(routing, small):
         for a, b in GeneKFold(3).split(small.pairs)
     ]
     with sklearn.config_context(enable_metadata_routing=routing):
+        pipeline = make_pipeline(ranker)
         if routing:
             ranker.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
-        pipeline = make_pipeline(ranker)
+            pipeline.set_score_request(sample_weight=True)  # scikit-learn 1.6 asks for it
         params = {"sample_weight" if routing else "crstarranker__sample_weight": weights}
         assert_allclose(
             cross_val_score(pipeline, small.pairs, cv=GeneKFold(3), params=params), expected

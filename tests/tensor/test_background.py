@@ -60,7 +60,8 @@ def signals(kind):
 
 def lead_over_peers(X, y):
     columns, folds = X.reshape(len(X), -1), KFold(5, shuffle=True, random_state=0)
-    peers = RidgeCV(np.logspace(-2, 6, 25)), ElasticNetCV(alphas=15, eps=1e-2, cv=3, tol=1e-2)
+    count = "n_alphas" if ElasticNetCV().alphas is None else "alphas"  # before scikit-learn 1.7
+    peers = RidgeCV(np.logspace(-2, 6, 25)), ElasticNetCV(**{count: 15}, eps=1e-2, cv=3, tol=1e-2)
     ours = BoostedTensorRegressor(background="ridge", random_state=0)
     return cross_val_score(ours, X, y, cv=folds).mean() - max(
         cross_val_score(make_pipeline(StandardScaler(), peer), columns, y, cv=folds).mean()
