@@ -65,6 +65,8 @@ def features(size: str) -> None:
         ),
     }
     for name, job in jobs.items():
+        if size == "ten times" and name.startswith("held_out_ranks"):
+            continue  # on independent tissues it is a full solve per gene: most of an hour
         run = measure(job, repeat)
         report(f"  {name}", run, note=f"{run.seconds / full.seconds:.1f} full solves")
 
