@@ -24,7 +24,7 @@ class Named(NamedTuple):
     gene: np.ndarray
     weight: np.ndarray
     # Both columns again as (codes, labels), so that a long table looks each label up only once.
-    coded: Sequence[tuple[np.ndarray, np.ndarray]] = ()
+    coded: Sequence[tuple[Any, np.ndarray]] = ()
 
     def take(self, rows: Any) -> "Named":
         return Named(self.disease[rows], self.gene[rows], self.weight[rows])
@@ -46,7 +46,7 @@ class Named(NamedTuple):
         return "rows " + examples(f"{row} ({self.disease[row]}, {self.gene[row]})" for row in rows)
 
     def located(self, network: NetworkOfNetworks) -> Pairs:
-        coded: Any = self.coded or [(slice(None), self.disease), (slice(None), self.gene)]
+        coded = self.coded or [(slice(None), self.disease), (slice(None), self.gene)]
         disease, gene = (
             positions(index, labels)[codes]
             for index, (codes, labels) in zip(
