@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 # Each list is in order of preference, and spelled as `plain` returns it.
@@ -21,6 +22,7 @@ _ID = re.compile(r"pubmed|pmid|id[ab12]?$|year|entrez|^index$|^unnamed")
 _NO_WEIGHT = re.compile(rf"^[pq](val|value|adj)?$|fdr|^dist|{_ID.pattern}")
 
 
+@lru_cache(maxsize=1024, typed=True)
 def plain(name: Any) -> str:
     """Reduce a column's name to its letters and digits, in lower case."""
     return re.sub(r"[\W_]+", "", str(name)).lower()
@@ -35,7 +37,8 @@ def find_column(columns: Iterable[Any], names: Sequence[str]) -> int | None:
 def find_ends(columns: Iterable[Any]) -> list[int] | None:
     """Return the positions of the two columns whose names mark them as an edge's ends."""
     present = [plain(column) for column in columns]
-    return next(([*map(present.index, pair)] for pair in ENDS if {*pair} <= {*present}), None)
+    found = (pair for pair in ENDS if pair[0] in present and pair[1] in present)
+    return next(([*map(present.index, pair)] for pair in found), None)
 
 
 def find_edge_columns(columns: Sequence[Any], numeric: Sequence[bool]) -> list[int] | None:

@@ -18,6 +18,8 @@ _DATE = re.compile(
     r"|\d{4}-\d\d-\d\d([ T]00:00:00)?|\d\d?/\d\d?/\d{2,4}",
     re.IGNORECASE,
 )
+_FEW = 500  # values, which are quicker checked one by one than numbered
+_MANY = 50_000  # more than there are genes
 
 
 def as_labels(values: Any, what: str) -> np.ndarray:
@@ -29,7 +31,7 @@ def as_labels(values: Any, what: str) -> np.ndarray:
     ['7157', '7157', '7157', 'NA', '007', '1.10']
     """
     column = _as_column(values, what)
-    if column.dtype == object and _are_labels(column):
+    if len(column) < _MANY and _are_labels(column):
         return column
     codes, labels = encode_labels(column, what)
     return labels[codes]
@@ -38,7 +40,7 @@ def as_labels(values: Any, what: str) -> np.ndarray:
 def encode_labels(values: Any, what: str) -> tuple[np.ndarray, np.ndarray]:
     """Return ``codes`` and ``labels`` such that ``labels[codes]`` is ``as_labels(values)``.
 
-    Only the distinct values are converted. Each of ``labels`` is used, but one may stand twice.
+    Repeated values are converted once. Each of ``labels`` is used, but they need not be distinct.
     """
     column = _as_column(values, what)
     if isinstance(column, pd.Categorical):
@@ -49,13 +51,19 @@ def encode_labels(values: Any, what: str) -> tuple[np.ndarray, np.ndarray]:
             codes = np.append(np.cumsum(used[:-1]) - 1, -1)[codes]
             distinct = distinct[used[:-1]]
     else:
+        codes, distinct = _distinct_objects(column)
+        if len(distinct) < _MANY and _are_labels(distinct):
+            return codes, distinct
         try:
-            codes, distinct = _factorize(column)
+            same, distinct = pd.factorize(distinct)
         except TypeError as error:
             raise ValueError(f"{what} must hold one identifier per row ({error}).") from None
+        codes = same.take(codes) if column.dtype == object else same
     complete = len(codes) == 0 or codes.min() >= 0
-    if not (distinct.dtype == object and _are_labels(distinct)):
-        distinct = np.array([_label(value) for value in distinct], dtype=object)
+    if not _are_labels(distinct):
+        convert: Any = str if distinct.dtype.kind in "iu" else _label
+        values = distinct.tolist() if convert is str else distinct
+        distinct = np.fromiter(map(convert, values), object, len(distinct))
         complete = complete and all(distinct)
     if not complete:
         rows = np.flatnonzero(np.append(distinct == "", True)[codes])
@@ -100,6 +108,8 @@ def plain_columns(table: pd.DataFrame, what: str) -> pd.DataFrame:
 
 def _as_column(values: Any, what: str) -> Any:
     """Return a one-dimensional array or Categorical, without a copy where possible."""
+    if isinstance(values, list | tuple):
+        return np.fromiter(values, object, len(values))
     if isinstance(values, pd.Series | pd.Index):
         values = values.array
     if isinstance(values, pd.Categorical):
@@ -117,27 +127,34 @@ def _as_column(values: Any, what: str) -> Any:
     return column.astype(object) if column.dtype.kind in "US" else column
 
 
-def _factorize(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Number the distinct values. Readers repeat a few objects, whose addresses hash quickest."""
-    repeats = column.dtype == object and len(column) > 200_000
-    if not repeats or len(set(map(id, column[:50_000]))) > 30_000:
-        return pd.factorize(column)
-    same, addresses = pd.factorize(np.frombuffer(column.tobytes(), np.intp), size_hint=2**15)
-    example = np.empty(len(addresses), dtype=np.intp)
-    example[same] = np.arange(len(column))
-    codes, distinct = pd.factorize(column[example])
-    return codes.take(same), distinct
+def _distinct_objects(column: np.ndarray) -> tuple[Any, np.ndarray]:
+    """Number a column's objects by address, which is quicker than by text. Readers repeat a few."""
+    if column.dtype != object:
+        return None, column
+    rows = np.arange(len(column))
+    if len(rows) < _FEW or (len(rows) > 4 * _MANY and len({*map(id, column[:_MANY])}) > 30_000):
+        return rows, column
+    addresses = np.frombuffer(column.tobytes(), np.intp) >> 4  # the low bits are all zero
+    codes, distinct = pd.factorize(addresses, size_hint=min(len(rows), _MANY))
+    example = np.empty(len(distinct), dtype=np.intp)
+    example[codes] = rows
+    return codes, column[example]
 
 
-def _are_labels(column: np.ndarray) -> bool:
-    """Tell, without a Python loop, that no value needs converting."""
+def _are_labels(column: Any) -> bool:
+    """Tell, without a Python loop, that no value needs converting. It may err on the safe side."""
+    if column.dtype != object:
+        return False
     items = column.tolist()
     try:
-        text = "\n".join(items) + "\n"
+        text = f"|{'|'.join(items)}|"
     except TypeError:
         return False
-    plain = ".0\n" not in text and "\ufeff" not in text and unicodedata.is_normalized("NFC", text)
-    return plain and all(items) and list(map(str.strip, items)) == items
+    # A single character is found many times faster than several.
+    padded = " " in text and ("| " in text or " |" in text)
+    if padded or ("." in text and ".0|" in text):
+        return False
+    return text.isprintable() and all(items) and unicodedata.is_normalized("NFC", text)
 
 
 def _label(value: Any) -> str:

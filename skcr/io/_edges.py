@@ -15,7 +15,7 @@ from skcr.io._bulk import Columns, columns_from_pairs, read_columns
 from skcr.io._cells import is_number
 from skcr.io._matrix import matrix_from_table
 from skcr.io._table import Table
-from skcr.ranking.graph import as_graph
+from skcr.ranking.graph import Edges, as_edges
 
 # The names in BioGRID's TAB 3.0 and TAB 2.0.
 _ORGANISM = ["organismidinteractor", "organisminteractor"]
@@ -73,14 +73,8 @@ def read_edges(
     """
     table = Table(path, sep=sep, sheet=sheet, encoding=encoding)
     labels, (a, b), weights = edge_columns(table, columns, organism, header)
-    kind = (
-        "disease"
-        if find_column(table.header or [], ["diseasea", "disease1"]) is not None
-        else "gene"
-    )
-    text = pd.Series(labels).array  # typed once for the distinct labels, not for every row
-    ends = {f"{kind}_a": text.take(a), f"{kind}_b": text.take(b)}
-    return pd.DataFrame({**ends, "weight": weights}, copy=False)
+    of_diseases = find_column(table.header or [], ["diseasea", "disease1"]) is not None
+    return Edges(labels, a, b, weights).table("disease" if of_diseases else "gene")
 
 
 def edge_columns(
@@ -186,9 +180,8 @@ def _is_square(table: Table) -> bool:
 
 
 def _read_square(table: Table) -> Columns:
-    graph = as_graph(matrix_from_table(table, None), str(table.path))
-    a, b, weights = graph.triples(with_isolated=True)
-    return Columns(graph.nodes.to_numpy(), [a, b], weights)
+    nodes, a, b, weights = as_edges(matrix_from_table(table, None), str(table.path)).with_loops()
+    return Columns(nodes, [a, b], weights)
 
 
 def _filter_biogrid(table: Table, edges: Columns, organism: int | str | None) -> Columns:

@@ -20,7 +20,7 @@ from skcr._parallel import thread_map
 from skcr.io._edges import edge_columns
 from skcr.io._frames import frame_from_table
 from skcr.io._table import Table
-from skcr.ranking.graph import Graph, graph_from_codes
+from skcr.ranking.graph import Graph, edges_from_codes
 from skcr.ranking.network import NetworkOfNetworks
 
 FORMAT = 1
@@ -147,7 +147,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 def _read_graph(path: Path) -> Graph:
     labels, (a, b), weights = edge_columns(Table(path), n_jobs=1)
-    return graph_from_codes(labels, a, b, weights, str(path))
+    return edges_from_codes(labels, a, b, weights, str(path)).graph()
 
 
 def _read_stars(path: Path) -> dict[str, list[str]]:

@@ -10,7 +10,7 @@ import pandas as pd
 from skcr._checks import check_choice, check_number, examples
 from skcr._columns import DISEASE, GENE, find_column, find_ends
 from skcr._labels import as_labels, encode_labels, spreadsheet_dates
-from skcr.ranking.graph import Graph, as_graph
+from skcr.ranking.graph import Edges, as_edges
 from skcr.ranking.network import NetworkOfNetworks
 
 
@@ -51,20 +51,16 @@ def make_report(
 
 
 def kept_edges(
-    graph: Graph, keep: np.ndarray, kind: str, left_out: dict[str, np.ndarray]
+    kept: Edges, n_given: int, kind: str, left_out: dict[str, np.ndarray]
 ) -> tuple[pd.DataFrame, Report]:
-    """Return the chosen ``graph.triples()``. ``left_out`` has a mask of nodes for each reason."""
-    a, b, weights = (part[keep] for part in graph.triples())
-    nodes = graph.nodes.to_numpy()
-    gone = np.ones(len(nodes), dtype=bool)
-    gone[a] = gone[b] = False
-    counts = {f"{kind}s": ((~gone).sum(), len(nodes)), "edges": (len(a), len(keep))}
+    """Return a builder's results. ``left_out`` has a mask of nodes for each reason."""
+    nodes, gone = kept.nodes, kept.isolated()
+    counts = {f"{kind}s": ((~gone).sum(), len(nodes)), "edges": (len(kept.a), n_given)}
     reasons = {}
     for reason, mask in {**left_out, "no edge left": gone.copy()}.items():
         reasons[reason] = nodes[gone & mask]
         gone &= ~mask
-    edges = pd.DataFrame({f"{kind}_a": nodes[a], f"{kind}_b": nodes[b], "weight": weights})
-    return edges, make_report(counts, reasons)
+    return kept.table(kind), make_report(counts, reasons)
 
 
 def two_columns(table: Any, what: str) -> pd.DataFrame:
@@ -122,7 +118,7 @@ def tissue_network(
     check_number("threshold", threshold, -np.inf, ends="()")
     if not isinstance(expression, Mapping | pd.Series):
         raise ValueError("expression must be one tissue's level by gene, as in table['brain'].")
-    graph, levels = as_graph(interactions, "interactions"), pd.Series(expression)
+    graph, levels = as_edges(interactions, "interactions"), pd.Series(expression)
     genes = as_labels(levels.index, "The index of expression")
     levels = as_numbers(levels, "expression").groupby(genes).max()
     level = levels.reindex(graph.nodes).to_numpy()
@@ -131,9 +127,9 @@ def tissue_network(
             f"No gene of the interactions ({examples(graph.nodes)}) has a level in expression "
             f"({examples(genes)}). Use map_identifiers to give both the same kind of identifier."
         )
-    a, b, _ = graph.triples()
+    kept = graph.select((level >= threshold)[graph.a] & (level >= threshold)[graph.b])
     reasons = {"not measured": np.isnan(level), "below the threshold": level < threshold}
-    return kept_edges(graph, (level[a] >= threshold) & (level[b] >= threshold), "gene", reasons)
+    return kept_edges(kept, len(graph.a), "gene", reasons)
 
 
 def as_numbers(values: Any, what: str, dtype: Any = np.float64) -> Any:
@@ -310,18 +306,18 @@ def assemble_network(
             f"None of the diseases' tissues ({examples(pd.unique(tissues))}) is among those with "
             f"networks ({examples(graphs)}). Spell them the same way."
         )
-    links = as_graph([] if similarity is None else similarity, "similarity")
+    links = as_edges([] if similarity is None else similarity, "similarity")
     everyone = dict.fromkeys([*listed, *links.nodes])
     left_out["no tissue"] = sorted(set(everyone) - set(diseases))
     left_out["a tissue of no disease"] = unused = sorted(set(graphs) - set(tissues))
-    inside = links.nodes.isin(list(stars))
+    inside = np.array([disease in stars for disease in links.nodes], dtype=bool)
     if len(links.nodes) and not inside.any():
         raise ValueError(
             f"No disease of the similarity ({examples(links.nodes)}) has a tissue with networks "
             f"({examples(stars)}). Use map_identifiers to give both the same kind of identifier."
         )
     network = NetworkOfNetworks(
-        Graph(links.nodes[inside], links.matrix[inside][:, inside]),
+        links.among(inside),
         {name: graph for star in stars.values() for name, graph in star.items()},
         {disease: list(star) for disease, star in stars.items()},
         disease_info=disease_info,

@@ -4,6 +4,7 @@ In all of them an edge stays if it is among the ``k`` strongest of either end. E
 the last place all stay, so that neither names nor order decide.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,7 @@ from skcr._checks import check_choice, check_number, examples, require_memory
 from skcr._columns import find_column
 from skcr._labels import as_labels
 from skcr.ranking.building import Report, as_numbers, disease_table, kept_edges
-from skcr.ranking.graph import Graph, as_graph, graph_from_codes
+from skcr.ranking.graph import Edges, as_edges, edges_from_codes
 
 _TILE = 2048
 _BYTES_PER_EDGE = 120  # at the peak, while the graph and its table are built
@@ -52,16 +53,17 @@ def prune_edges(
     1      B      C     0.5
     """
     check_number("min_weight", min_weight, 0)
-    graph = as_graph(edges, "edges")
-    a, b, weights = graph.triples()
+    graph = as_edges(edges, "edges")
+    _, a, b, weights = graph
     keep = weights >= min_weight
     if k is not None:
         check_number("k", k, 1, integer=True)
-        rows = np.split(graph.matrix.data, graph.matrix.indptr[1:-1])
+        matrix = graph.graph().matrix
+        rows = np.split(matrix.data, matrix.indptr[1:-1])
         cut = np.array([np.partition(row, -k)[-k] if len(row) > k else 0 for row in rows])
         keep &= weights >= (np.maximum if mutual else np.minimum)(cut[a], cut[b])
     of_diseases = find_column(getattr(edges, "columns", []), ["diseasea"]) is not None
-    return kept_edges(graph, keep, "disease" if of_diseases else "gene", {})
+    return kept_edges(graph.select(keep), len(a), "disease" if of_diseases else "gene", {})
 
 
 def coexpression_network(
@@ -201,11 +203,8 @@ def profile_similarity(
     return _built(graph, "disease", {"no annotations": np.diff(profiles.indptr) == 0})
 
 
-def _built(graph: Graph, kind: str, reasons: dict[str, Any]) -> tuple[pd.DataFrame, Report]:
-    edges, report = kept_edges(graph, np.ones(graph.matrix.nnz // 2, dtype=bool), kind, reasons)
-    n = len(graph.nodes)
-    report.counts["edges"] = len(edges), n * (n - 1) // 2
-    return edges, report
+def _built(graph: Edges, kind: str, reasons: dict[str, Any]) -> tuple[pd.DataFrame, Report]:
+    return kept_edges(graph, math.comb(len(graph.nodes), 2), kind, reasons)
 
 
 def _strongest(
@@ -214,7 +213,7 @@ def _strongest(
     k: int | None,
     floor: float,
     dtype: Any,
-) -> Graph:
+) -> Edges:
     """Keep each node's ``k`` strongest edges, computing each tile of one triangle once.
 
     A node's cut-off only rises as tiles go by, so few entries of a later tile pass it.
@@ -245,7 +244,7 @@ def _strongest(
     a, b, weights = map(np.concatenate, zip(*found, strict=True))
     keep = weights >= np.minimum(cut[a], cut[b])
     weights = np.minimum(weights[keep], 1).astype(np.float64)
-    return graph_from_codes(nodes.to_numpy(), a[keep], b[keep], weights, "The similarity")
+    return edges_from_codes(nodes.to_numpy(), a[keep], b[keep], weights, "The similarity")
 
 
 def _raise_cuts(best: np.ndarray, cut: np.ndarray, nodes: np.ndarray, weights: np.ndarray) -> None:
