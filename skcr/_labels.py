@@ -31,7 +31,7 @@ def as_labels(values: Any, what: str) -> np.ndarray:
     ['7157', '7157', '7157', 'NA', '007', '1.10']
     """
     column = _as_column(values, what)
-    if len(column) < _MANY and _are_labels(column):
+    if _are_labels(column):
         return column
     codes, labels = encode_labels(column, what)
     return labels[codes]
@@ -135,7 +135,7 @@ def _distinct_objects(column: np.ndarray) -> tuple[Any, np.ndarray]:
     if len(rows) < _FEW or (len(rows) > 4 * _MANY and len({*map(id, column[:_MANY])}) > 30_000):
         return rows, column
     addresses = np.frombuffer(column.tobytes(), np.intp) >> 4  # the low bits are all zero
-    codes, distinct = pd.factorize(addresses, size_hint=min(len(rows), _MANY))
+    codes, distinct = pd.factorize(addresses, size_hint=min(len(rows), 4 * _MANY))
     example = np.empty(len(distinct), dtype=np.intp)
     example[codes] = rows
     return codes, column[example]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from skcr._columns import DISEASE, GENE, find_column, plain
 from skcr._files import PathLike
-from skcr.io._bulk import Columns, columns_from_pairs, read_columns
+from skcr.io._bulk import Columns, columns_from_cells, read_columns
 from skcr.io._edges import warn_of_dates
 from skcr.io._table import Table
 
@@ -55,8 +55,8 @@ def read_associations(
             raise ValueError(f"{table.path} is a GMT file, which has no columns to choose from.")
         read, weight = _read_gmt(table), None
     else:
-        table.find_header(lambda cells: _names_pair(cells, columns), header)
-        chosen = _choose_columns(table, columns)
+        table.find_header(_names_pair, header, columns)
+        chosen = _choose_columns(table) if columns is None else table.pair(columns, "disease, gene")
         weight = chosen[2] if len(chosen) == 3 else None
         read = read_columns(table, chosen[:2], weight)
     warn_of_dates(table, read.labels)
@@ -64,7 +64,8 @@ def read_associations(
     keys = disease.astype(np.int64) * len(read.labels) + gene
     largest = pd.Series(read.numbers).groupby(keys, sort=False).max()
     disease, gene = np.divmod(largest.index.to_numpy(), len(read.labels) or 1)
-    pairs = pd.DataFrame({"disease": read.labels[disease], "gene": read.labels[gene]})
+    text = pd.Series(read.labels).array
+    pairs = pd.DataFrame({"disease": text.take(disease), "gene": text.take(gene)}, copy=False)
     return pairs if weight is None else pairs.assign(weight=largest.to_numpy())
 
 
@@ -76,19 +77,11 @@ def _find(names: list[str], known: list[str], word: str) -> int | None:
     return holders[0] if len(holders) == 1 else None
 
 
-def _names_pair(cells: list[str], columns: Sequence[str | int] | None) -> bool:
-    if columns is not None and any(isinstance(name, str) and name in cells for name in columns):
-        return len(cells) > 1
+def _names_pair(cells: list[str]) -> bool:
     return all(find_column(cells, names) is not None for names in (DISEASE, GENE))
 
 
-def _choose_columns(table: Table, columns: Sequence[str | int] | None) -> list[int]:
-    if columns is not None:
-        if isinstance(columns, str) or len(columns) not in (2, 3):
-            raise ValueError(
-                f"columns must be [disease, gene] or [disease, gene, weight], not {columns!r}."
-            )
-        return [table.position(column) for column in columns]
+def _choose_columns(table: Table) -> list[int]:
     names, weight = table.header or [], find_column(table.header or [], ["weight"])
     found = [_find(names, DISEASE, "disease"), _find(names, GENE, "gene")]
     rest = [i for i in table.used_columns() if i not in (*found, weight)]
@@ -103,9 +96,11 @@ def _choose_columns(table: Table, columns: Sequence[str | int] | None) -> list[i
 
 def _read_gmt(table: Table) -> Columns:
     table.sep = "\t"
-    pairs = []
+    sets: list[str] = []
+    genes: list[str] = []
     for line, cells in table.rows():
         if not cells[0] or (len(cells) == 1 and b"\t" not in table.data):
             raise table.error(line, "GMT needs a name, a description and genes, between tabs.")
-        pairs += [(cells[0], gene) for gene in cells[2:] if gene]
-    return columns_from_pairs(pairs, np.ones(len(pairs)))
+        genes += filter(None, cells[2:])
+        sets += cells[:1] * (len(genes) - len(sets))
+    return columns_from_cells(sets, genes, np.ones(len(genes)))

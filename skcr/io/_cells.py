@@ -2,6 +2,9 @@
 
 import math
 import re
+from contextlib import suppress
+
+import numpy as np
 
 # How people, R and spreadsheets leave out a number.
 NO_NUMBER = {"", "-", "?", ".", "na", "n/a", "#n/a", "nan", "null", "none"}
@@ -44,3 +47,11 @@ def to_number(cell: str, decimal: str) -> float:
         raise ValueError(
             f"is {cell[:60]!r}, which is not a plain number. Correct it, or choose another column."
         ) from None
+
+
+def to_numbers(cells: list[str], decimal: str) -> np.ndarray:
+    """Convert cells as `to_number` does, without a Python loop if all are plain."""
+    if decimal == "." and "_" not in "".join(cells):
+        with suppress(ValueError):
+            return np.array(cells, dtype=np.float64)
+    return np.array([to_number(cell, decimal) for cell in cells])

@@ -11,7 +11,7 @@ from skcr._checks import examples
 from skcr._columns import WEIGHT, find_column, find_edge_columns, find_ends
 from skcr._files import PathLike
 from skcr._labels import spreadsheet_dates
-from skcr.io._bulk import Columns, columns_from_pairs, read_columns
+from skcr.io._bulk import Columns, clean_cells, columns_from_cells, read_columns
 from skcr.io._cells import is_number
 from skcr.io._matrix import matrix_from_table
 from skcr.io._table import Table
@@ -94,8 +94,8 @@ def edge_columns(
     elif columns is None and header is not False and _is_square(table):
         edges = _read_square(table)
     else:
-        table.find_header(lambda cells: _names_ends(cells, columns), header)
-        chosen = _choose_columns(table, columns)
+        table.find_header(_names_ends, header, columns)
+        chosen = _choose_columns(table) if columns is None else table.pair(columns, "a, b")
         taxa = [find_column(table.header or [], [s + end for s in _ORGANISM]) for end in "ab"]
         weight = chosen[2] if len(chosen) == 3 else None
         edges = read_columns(
@@ -119,17 +119,11 @@ def warn_of_dates(table: Table, labels: np.ndarray) -> None:
         )
 
 
-def _names_ends(cells: list[str], columns: Sequence[str | int] | None) -> bool:
-    if columns is not None and any(isinstance(name, str) and name in cells for name in columns):
-        return len(cells) > 1
+def _names_ends(cells: list[str]) -> bool:
     return find_ends(cells) is not None or (len(cells) == 3 and cells[2].lower() in WEIGHT)
 
 
-def _choose_columns(table: Table, columns: Sequence[str | int] | None) -> list[int]:
-    if columns is not None:
-        if isinstance(columns, str) or len(columns) not in (2, 3):
-            raise ValueError(f"columns must be [a, b] or [a, b, weight], not {columns!r}.")
-        return [table.position(column) for column in columns]
+def _choose_columns(table: Table) -> list[int]:
     used = table.used_columns()
     names = [table.header[i] if table.header else "" for i in used]
     if find_column(names, ["officialsymbolinteractora"]) is not None and (ends := find_ends(names)):
@@ -154,14 +148,18 @@ def _choose_columns(table: Table, columns: Sequence[str | int] | None) -> list[i
 
 def _read_sif(table: Table) -> Columns:
     table.sep = "\t" if b"\t" in table.data else " "  # the format's own rule
-    pairs, weights = [], []
+    table.width = 3  # as in most files, which have one partner on each line
+    if (plain := clean_cells(table, table.data)) is not None and plain.all():
+        return columns_from_cells(plain[:, 0].tolist(), plain[:, 2].tolist(), np.ones(len(plain)))
+    a, b, weights = [], [], []
     for line, cells in table.rows():
         if len(cells) == 2 or not cells[0]:
             raise table.error(line, "SIF needs a node alone, or a node, a type and its partners.")
         partners = list(filter(None, cells[2:]))
-        pairs += [(cells[0], partner) for partner in partners or cells]
+        a += cells[:1] * len(partners) or cells[:1]
+        b += partners or cells[:1]
         weights += [1.0] * len(partners) or [0.0]
-    return columns_from_pairs(pairs, np.array(weights))
+    return columns_from_cells(a, b, np.array(weights))
 
 
 def _is_square(table: Table) -> bool:

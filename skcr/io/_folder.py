@@ -18,7 +18,7 @@ from skcr._files import PathLike
 from skcr._labels import as_labels
 from skcr._parallel import thread_map
 from skcr.io._edges import edge_columns
-from skcr.io._frames import frame_from_table
+from skcr.io._frames import frame_from_table, require_header
 from skcr.io._table import Table
 from skcr.ranking.graph import Graph, edges_from_codes
 from skcr.ranking.network import NetworkOfNetworks
@@ -179,9 +179,10 @@ def _read_info(
     if stem not in tables_in(folder):
         return None
     path = find_table(folder, stem)
-    frame = frame_from_table(
-        Table(path, sep="\t" if stem in types and path.suffix == ".tsv" else None)
-    )
+    table = Table(path, sep="\t" if stem in types and path.suffix == ".tsv" else None)
+    frame = frame_from_table(table)
+    if find_column(frame.columns, names) is None:
+        require_header(table, f"Give it a header whose first name is {names[0]}.")
     if (i := find_column(frame.columns, names[:1])) is not None:
         frame.insert(0, frame.columns[i], frame.pop(frame.columns[i]))
     for name, kind in types.get(stem, {}).items():

@@ -4,22 +4,22 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
-from skcr._checks import check_choice, examples, require_memory
+from skcr._checks import check_choice, examples
 from skcr._columns import find_column, plain
 from skcr._files import PathLike, unescape
 from skcr._labels import as_labels
-from skcr.io._cells import decimal_mark, is_number, to_number
-from skcr.io._layout import could_be_data, holds_units
+from skcr.io._bulk import read_cells
+from skcr.io._cells import decimal_mark, is_number, to_numbers
+from skcr.io._layout import holds_units, names_columns
 from skcr.io._table import Table
 
-_CODE = re.compile(r"0[0-9]+|[0-9]{16,}")  # as a number, it would lose digits
+_CODE = re.compile(r"\n(0[0-9]+|[0-9]{16,})\n")  # as a number, it would lose digits
 _NO_TEXT = {"NA", "n/a", "N/A", "#N/A"}
 
 
@@ -42,8 +42,9 @@ def read_table(
         By default every cell is text, and only an empty one is missing. If True, in the columns
         after the first, ``NA`` and ``n/a`` are missing too, and columns of numbers become numeric.
     header : bool, optional
-        By default the table must have a header, and one that looks like data is an error. If
-        False, the columns are named ``column 1``, ``column 2`` and so on.
+        By default the first row must be a header beyond doubt: it has a usual name such as ``gene``
+        or ``term_id``, or a word above numbers. If False, the columns are named ``column 1``,
+        ``column 2`` and so on.
     sep, sheet, encoding
         As in `read_edges`.
 
@@ -64,12 +65,18 @@ def read_table(
     check_choice("header", header, [None, True, False])
     table = Table(path, sep=sep, sheet=sheet, encoding=encoding)
     frame = frame_from_table(table, header=header is not False, strict=True)
-    if header is None and could_be_data(table.header or [], table.sample):
+    if header is None:
+        require_header(table, "Pass header=True or header=False.")
+    return with_numbers(frame, frame.columns[:1]) if numbers else frame
+
+
+def require_header(table: Table, remedy: str) -> None:
+    """Refuse a header that could be the first row of data."""
+    if table.header and table.sample and not names_columns(table.header, table.sample):
         raise ValueError(
-            f"The first row of {table.path} ({examples(map(repr, frame.columns))}) could be a "
-            "header or data. Pass header=True or header=False."
+            f"The first row of {table.path} ({examples(map(repr, table.header))}) could be a "
+            f"header or data. {remedy}"
         )
-    return with_numbers(frame, text=frame.columns[:1]) if numbers else frame
 
 
 def frame_from_table(
@@ -81,22 +88,17 @@ def frame_from_table(
     """
     wanted = set(map(plain, names))
     table.find_header(lambda cells: bool(wanted) and wanted <= set(map(plain, cells)), header)
-    body = table.data[table.body() :]
-    require_memory(16 * table.width * body.count(b"\n"), f"Reading {table.path}", "Split it.")
-    records = list(table.records(body, table.first_line, table.width))
-    rows = [cells for _, cells in records]
-    table.warn_of_skipped_rows()
-    if strict and rows:
-        if holds_units(rows[0], table.sample[1:]):
-            units = examples(map(repr, filter(None, rows[0])))
-            raise table.error(records[0][0], f"{units} looks like a row of units. Remove that row.")
-        last = list(filter(None, rows[-1]))
-        table.refuse_footnote(records[-1][0], last, (cells[0] for cells in rows[:-1]))
-    cells = np.array(rows, dtype=object).reshape(len(rows), table.width)
-    if b"'" in body:
+    cells = read_cells(table)
+    if strict and len(cells):
+        if holds_units(cells[0].tolist(), table.sample[1:]):
+            units = examples(map(repr, filter(None, cells[0])))
+            raise table.error(
+                table.first_line, f"{units} looks like a row of units. Remove that row."
+            )
+        table.refuse_footnote(list(filter(None, cells[-1])), cells[:-1, 0])
+    if b"'" in table.data:
         cells = np.frompyfunc(unescape, 1, 1)(cells)
-    empty = cells == ""
-    cells[empty] = None
+    cells[~cells.astype(bool)] = None
     # A first column without a name is a saved index: row numbers, or identifiers.
     titles = table.header or [""] * table.width
     kept = [i for i, name in enumerate(titles) if name or not header or not _is_filler(cells[:, i])]
@@ -131,18 +133,22 @@ def _is_filler(cells: np.ndarray) -> bool:
     return not any(cells) or cells.tolist() in counting
 
 
-def with_numbers(frame: pd.DataFrame, text: Any) -> pd.DataFrame:
-    """Convert each column of text that holds only numbers, other than the columns ``text``."""
+def with_numbers(frame: pd.DataFrame, kept: Any) -> pd.DataFrame:
+    """Convert each column of text that holds only numbers, other than the columns ``kept``."""
     frame = frame.copy()
-    for name in frame.columns.difference(text):
+    for name in frame.columns.difference(kept):
+        codes, distinct = frame[name].factorize()
         # Two spellings that look alike, as with a no-break space, must not make two sites.
-        column = frame[name].mask(frame[name].isin(_NO_TEXT))
-        column = frame[name] = column.map(partial(normalize, "NFKC"), na_action="ignore")
-        cells = column.dropna().unique().tolist()
-        if not any(map(_CODE.fullmatch, cells)) and any(map(is_number, cells)):
-            decimal = decimal_mark(cells)
-            with suppress(ValueError):
-                values = column.map({cell: to_number(cell, decimal) for cell in cells})
-                whole = column.notna().all() and all(c.removeprefix("-").isdigit() for c in cells)
-                frame[name] = values.astype(np.int64 if whole else np.float64)
+        cells = ["" if x in _NO_TEXT else normalize("NFKC", x) for x in distinct.tolist()]
+        cells += [""] * bool((codes < 0).any())
+        values = np.array([cell or None for cell in cells], dtype=object)
+        with suppress(ValueError):
+            text = "\n".join(["", *cells, ""])
+            numbers = to_numbers(
+                [x or "nan" for x in cells], decimal_mark(cells) if "," in text else "."
+            )
+            if not _CODE.search(text) and any(map(is_number, cells)):
+                whole = all(cell.removeprefix("-").isdigit() for cell in cells)
+                values = numbers.astype(np.int64) if whole else numbers
+        frame[name] = values[codes]
     return frame

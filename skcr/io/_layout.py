@@ -12,6 +12,16 @@ _HEADER_WORD = re.compile(
     r"|partner|interactor|entrez|ensembl|omim|(^|[\W_])id$",
     re.IGNORECASE,
 )
+# Words of which a column's name is made. Those of the first line also end names of other words.
+_NAME_ENDS = "id ids name names symbol symbols identifier accession code label term"
+_NAME_WORDS = (
+    f"{_NAME_ENDS} gene genes protein node disease diseases disorder phenotype phenotypes source "
+    "target bait prey column partner interactor entrez ensembl omim hgnc uniprot hpo probe tissue "
+    "network description participant subject sample region group site sex age old new from to"
+)
+_NAME = re.compile(
+    rf"(({_NAME_WORDS.replace(' ', '|')}) ?)+([ab12])?|.* ({_NAME_ENDS.replace(' ', '|')})"
+)
 _WORD = re.compile(r"[^\W\d_][a-z]{2}\D*|[a-z]{1,2}")
 _PROSE = re.compile(r"\b[A-Z]?[a-z]{4,}\b")
 _SYMBOL = re.compile(r"\d|^[A-Z]{2,}$")
@@ -65,13 +75,34 @@ def _resembles(cells: list[str], below: list[list[str]]) -> bool:
     return any(own & shapes(row) for row in below if row != cells)
 
 
-def could_be_data(header: list[str], below: list[list[str]]) -> bool:
-    """Tell whether a row has no usual name, and has a code like those in its column."""
-    return not any(map(_HEADER_WORD.search, header)) and any(
-        "0" in _shape(name) and _shape(name) == _shape(cell)
-        for cells in below
-        for name, cell in zip(header[:50], cells, strict=False)
-    )
+def _is_column_name(cell: str) -> bool:
+    """Tell ``Disease ID`` and ``hpo_name`` from ``Alzheimer disease``."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", cell[:60])
+    return _NAME.fullmatch(" ".join(words).lower()) is not None
+
+
+def names_columns(cells: list[str], below: list[list[str]]) -> bool:
+    """Tell whether a row is surely a header, by a usual name or a word above numbers or codes."""
+    others = [row for row in below if row != cells]
+    found = False
+    for i, cell in enumerate(cells[:50]):
+        column = [row[i] for row in others if len(row) > i and row[i]]
+        if cell in column and not is_value(cell):
+            return False
+        if is_value(cell) or _shape(cell) in map(_shape, column):
+            continue
+        numbers = any(map(is_number, column)) and all(map(is_value, column))
+        codes = _WORD.fullmatch(cell) and len(column) > 9 and len({*map(_shape, column)}) == 1
+        named = _is_column_name(cell) and not any(map(_is_column_name, column[:3]))
+        found |= bool(named or codes or (numbers and cell not in SPREADSHEET_ERRORS))
+    return found
+
+
+def is_title(cells: list[str], below: list[list[str]]) -> bool:
+    """Tell whether a lone cell above a table with no header is a title, and not a broken row."""
+    text = "".join(cells)
+    is_code = " " not in text and _SYMBOL.search(text) and not text.startswith(("sep=", "`"))
+    return filled(cells) == 1 and not is_code and not _resembles(cells, below)
 
 
 def holds_units(first: list[str], below: list[list[str]]) -> bool:
@@ -113,11 +144,13 @@ def looks_like_header(cells: list[str], below: list[list[str]]) -> bool | None:
         return None if coded and not _NUMBERED.fullmatch(" ".join(ends)) else True
     if _resembles(cells, below):
         return False
-    if any(_HEADER_WORD.fullmatch(cell) for cell, _ in pairs) or all(
+    if any(_HEADER_WORD.fullmatch(cell) for cell, _ in pairs):
+        return True
+    if all(
         _HEADER_WORD.search(cell) and not any(map(_HEADER_WORD.search, column))
         for cell, column in pairs
     ):
-        return True
+        return any(_is_column_name(cell) for cell, _ in pairs) or None
     # Words above a column of codes may be a header, or a title that the separator has split.
     unlike = any(column and not any(map(_WORD.fullmatch, column)) for _, column in pairs)
     if unlike and all(_WORD.fullmatch(cell) for cell, _ in pairs):

@@ -6,29 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.io import loadmat
 
 from skcr._checks import examples
 from skcr._files import PathLike
 from skcr._labels import as_labels
-from skcr.io._source import check_file
-from skcr.ranking.graph import Graph, as_graph
+from skcr.io._matlab import as_matrix, load_variables
+from skcr.ranking.graph import Edges, as_edges
 from skcr.ranking.network import NetworkOfNetworks
 from skcr.ranking.store import fingerprint
 
 _VARIABLES = ["PhenotypeSimNet", "PhenotypeID", "TSGeneNets", "TSGeneNetsID", "Seeds"]
-
-
-def load_variables(path: Path, names: list[str] | None = None) -> dict[str, Any]:
-    """Return the variables of a MAT file, by name."""
-    check_file(path)
-    try:
-        content = loadmat(path, variable_names=names)
-    except NotImplementedError:
-        raise ValueError(f"{path} is a version 7.3 MAT file. Save it again with -v7.") from None
-    except Exception as error:  # SciPy reports a damaged file with almost any exception
-        raise ValueError(f"{path} is not a sound MAT file ({error}). Save it again.") from None
-    return {name: value for name, value in content.items() if not name.startswith("__")}
 
 
 def read_mat(path: PathLike) -> tuple[NetworkOfNetworks, pd.DataFrame]:
@@ -59,7 +46,7 @@ def read_mat(path: PathLike) -> tuple[NetworkOfNetworks, pd.DataFrame]:
     if missing := [name for name in _VARIABLES if name not in content]:
         raise ValueError(f"{path} lacks {', '.join(missing)}. It is not in the authors' layout.")
     diseases = _identifiers(content["PhenotypeID"], f"PhenotypeID in {path}")
-    similarity = as_graph(
+    similarity = as_edges(
         (as_matrix(content["PhenotypeSimNet"], path), diseases), f"PhenotypeSimNet in {path}"
     )
     cells = [_cells(content[name]) for name in _VARIABLES[2:]]
@@ -69,7 +56,7 @@ def read_mat(path: PathLike) -> tuple[NetworkOfNetworks, pd.DataFrame]:
             "TSGeneNets, TSGeneNetsID and Seeds. Each needs one cell per disease."
         )
     names: dict[tuple[str, int], str] = {}
-    networks: dict[str, Graph] = {}
+    networks: dict[str, Edges] = {}
     stars: dict[str, list[str]] = {}
     pairs: dict[tuple[str, str], None] = {}
     for disease, matrices, genes, seeds in zip(diseases, *cells, strict=True):
@@ -87,7 +74,7 @@ def read_mat(path: PathLike) -> tuple[NetworkOfNetworks, pd.DataFrame]:
             if (key := (keys[-1], keys.count(keys[-1]))) not in names:
                 names[key] = f"network{len(names) + 1}"
                 source = matrix, _identifiers(ids, f"TSGeneNetsID of {where}")
-                networks[names[key]] = as_graph(source, f"TSGeneNets of {where}")
+                networks[names[key]] = as_edges(source, f"TSGeneNets of {where}")
             stars.setdefault(disease, []).append(names[key])
         for ids in _cells(seeds):
             pairs |= {(disease, gene): None for gene in _identifiers(ids, f"Seeds of {where}")}
@@ -106,15 +93,3 @@ def _identifiers(value: Any, what: str) -> np.ndarray:
     if value.dtype == object:
         return np.concatenate([[], *(_identifiers(cell, what) for cell in value.ravel())])
     return as_labels(value.ravel(), what)
-
-
-def as_matrix(value: Any, path: Path) -> sparse.csc_array:
-    """Return a variable of the file at ``path`` as a sparse matrix that is safe to use."""
-    if value.dtype.kind not in "biuf" or value.ndim != 2:
-        raise ValueError(f"In {path}, each network must be a matrix of real numbers.")
-    matrix = sparse.csc_array(value)
-    try:
-        matrix.check_format()  # indices out of range would crash SciPy's compiled code
-    except ValueError as error:
-        raise ValueError(f"{path} holds a damaged sparse matrix ({error}).") from None
-    return matrix

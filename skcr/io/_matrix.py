@@ -1,22 +1,27 @@
 """Tables of numbers, with or without labels on their rows and columns."""
 
 import re
-from contextlib import suppress
+import warnings
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from skcr._checks import require_memory
+from skcr._checks import examples, require_memory
 from skcr._columns import DISEASE, GENE, plain
 from skcr._files import PathLike, unescape
 from skcr._labels import as_labels
-from skcr.io._cells import decimal_mark, is_number, is_value, to_number
+from skcr.io._cells import decimal_mark, is_number, is_value, to_numbers
+from skcr.io._layout import filled, is_title
 from skcr.io._table import Row, Table
 
 _LABEL_NAME = re.compile(r"gene|symbol|id$|name|entrez|label|region$|probe|disease$", re.IGNORECASE)
 _CORNERS = {*GENE, *DISEASE, "id", "idref", "name", "label", "region", "probe", "probeid"}
+# Numbers that describe a gene, as in the tables of featureCounts and cBioPortal.
+_ANNOTATION = re.compile(r"chr|chrom|chromosome|start|end|strand|(gene)?length|geneid|entrez.*")
+_CELL = re.compile(r'[^"]*|"[^"]*"')
+_FRACTION = re.compile(r"-?\d+[.,]\d+")
 
 
 class _Layout(NamedTuple):
@@ -42,8 +47,9 @@ def read_matrix(
     path : path
         Any table that `read_edges` takes, or a GCT file.
     labels : str, optional
-        The column that labels the rows, if it is not the first. Other columns of text at the
-        left, such as GCT's descriptions, are left out.
+        The column that labels the rows, if it is not the first. Other columns at the left are
+        left out if they hold text, such as GCT's descriptions, or with a warning if they describe a
+        gene, such as featureCounts' ``Start`` and ``Length``.
     sep, sheet, encoding
         As in `read_edges`.
 
@@ -80,6 +86,8 @@ def matrix_from_table(table: Table, labels: str | None) -> pd.DataFrame:
     table.header, table.width = header, width
     label_at = 0 if labels is None else table.position(labels)
     n_text = max(n_text, label_at + (labels is not None))
+    if header and n_text:
+        n_text = _skip_annotations(table, header, sample, n_text)
     decimal = decimal_mark([cell for cells in sample for cell in cells[n_text : n_text + 100]])
 
     layout = _Layout(start + (header is not None), margin, n_text, label_at, decimal)
@@ -94,24 +102,37 @@ def matrix_from_table(table: Table, labels: str | None) -> pd.DataFrame:
 
 
 def _read_clean(table: Table, layout: _Layout) -> tuple[list[str], np.ndarray] | None:
-    """Read complete rows of plain numbers with NumPy's parser. Return None for any others."""
-    if layout.skip >= len(table.head()) or layout.decimal != ".":
+    """Read rows of equal length with NumPy's parser. Return None if any needs a closer look."""
+    if layout.skip >= len(table.head()):
         return None
     table.first_line = table.head()[layout.skip][0]
-    body, first = table.data[table.body() :], layout.margin + layout.n_text
-    if b'"' in body or b"#" in body:
-        return None
-    separator = None if table.sep == " " else table.sep
-    rows = [line.decode().split(separator, first) for line in body.splitlines()]
+    first, sep = layout.margin + layout.n_text, None if table.sep == " " else table.sep
+    lines = filter(None, table.data[table.body() :].splitlines())
+    rows = [line.decode().split(sep, first) for line in lines]
     try:
-        names = [cells[layout.margin + layout.label_at].strip() for cells in rows if layout.n_text]
-        numbers = [cells[first] for cells in rows]
-        if not all(names) or not all(map(str.strip, numbers)):
+        if not all(_CELL.fullmatch(cell) for cells in rows for cell in cells[:first]):
             return None
-        matrix = np.loadtxt(numbers, delimiter=separator, ndmin=2)
+        at = layout.margin + layout.label_at
+        names = [cells[at].strip('"').strip() for cells in rows if layout.n_text]
+        numbers = [_plain_numbers(cells[first], table.sep, layout.decimal) for cells in rows]
+        if not (all(names) and all(numbers)) or any(cells[0][:1] == "#" for cells in rows):
+            return None
+        matrix = np.loadtxt(numbers, delimiter=sep, comments=None, ndmin=2)
     except (ValueError, IndexError):
         return None
     return (names, matrix) if matrix.shape[1] == table.width - layout.n_text else None
+
+
+def _plain_numbers(text: str, sep: str, decimal: str) -> str:
+    """Respell a row's numbers for NumPy, or return nothing if that might change their meaning."""
+    if not text.strip(f"{sep} \t") or (decimal == "," and ("." in text or sep == ",")):
+        return ""
+    text = text.replace(",", ".") if decimal == "," else text
+    if "NA" in text:
+        text = f"{sep}{text}".replace(f"{sep}NA", f"{sep}nan")[1:]
+    if sep != " " and sep * 2 in (padded := f"{sep}{text}{sep}"):
+        text = padded.replace(sep * 2, f"{sep}nan{sep}").replace(sep * 2, f"{sep}nan{sep}")[1:-1]
+    return text
 
 
 def _read_rows(table: Table, layout: _Layout) -> tuple[list[str], np.ndarray]:
@@ -124,11 +145,14 @@ def _read_rows(table: Table, layout: _Layout) -> tuple[list[str], np.ndarray]:
         if n_text and not any(cells[label_at : label_at + 1]):
             raise table.error(line, "the row has no label. Fill it in or remove the row.")
         names += cells[label_at : label_at + bool(n_text)]
-        values.append(_numbers(table, line, cells, n_text, decimal))
+        try:
+            values.append(to_numbers(cells[n_text:], decimal))
+        except ValueError as error:
+            raise table.error(line, f"a cell {error}") from None
     width = max([table.width - n_text, *map(len, values)])
     if not values or not width:
         raise ValueError(f"{table.path} holds no numbers. Check its separator and its rows.")
-    table.refuse_footnote(line, cells, names[:-1])
+    table.refuse_footnote(cells, names[:-1])
     require_memory(8 * len(values) * width, f"Reading {table.path}", "Keep fewer rows.")
     matrix = np.full((len(values), width), np.nan)
     for row, numbers in zip(matrix, values, strict=True):
@@ -149,8 +173,11 @@ def _first_row(table: Table, head: list[Row]) -> int:
     rows = [cells for _, cells in head]
     width = max((len(cells) for cells in rows if is_value(cells[-1])), default=0)
     for i, cells in enumerate(rows):
-        filled = len(cells) - cells.count("")
-        if (len(cells) >= width - 1 and filled > 1) or all(map(is_value, cells)):
+        if (len(cells) >= width - 1 and filled(cells) > 1) or all(map(is_value, cells)):
+            return i
+        # With no header below it, this starts a triangle, or ends in missing values.
+        numeric = all(is_value(row[-1]) and row[0] for row in rows[i:] if len(row) > 1)
+        if numeric and not is_title(cells, rows[i + 1 :]) and all(map(is_value, cells[1:])):
             return i
     return 0
 
@@ -164,8 +191,12 @@ def _has_header(table: Table, sample: list[list[str]], n_rows: int) -> bool:
     first, below = sample[0], sample[1:]
     if not below:
         return not all(map(is_value, first[-1:]))
-    if not is_value(first[-1]) or any(not is_value(cell) for cell in first[2:]):
-        return True
+    values = first[min(max(_count_label_columns(None, below), 1), len(first) - 1) :]
+    if not all(map(is_value, values)):
+        # Among fractions, a word is a faulty cell, which reading the row will point out.
+        return (
+            plain(first[0]) in _CORNERS or not first[0] or not any(map(_FRACTION.fullmatch, values))
+        )
     if n_rows:
         return n_rows == len(first) + 1
     # What is left is a row of numbers after a corner: the columns' labels, or data.
@@ -205,14 +236,16 @@ def _count_label_columns(header: list[str] | None, sample: list[list[str]]) -> i
     return int(bool(not header[0] or named or (distinct and sample and sample[0][0] in header[1:])))
 
 
-def _numbers(table: Table, line: int, cells: list[str], first: int, decimal: str) -> np.ndarray:
-    if decimal == ".":
-        with suppress(ValueError):
-            return np.array(cells[first:], dtype=np.float64)
-    numbers = np.empty(max(len(cells) - first, 0))
-    for i, cell in enumerate(cells[first:]):
-        try:
-            numbers[i] = to_number(cell, decimal)
-        except ValueError as error:
-            raise table.error(line, f"cell {first + i + 1} {error}") from None
-    return numbers
+def _skip_annotations(table: Table, header: list[str], sample: list[list[str]], n_text: int) -> int:
+    """Return the number of columns before the first sample."""
+    end, genes = n_text, {cells[0] for cells in sample}
+    while end < len(header) - 1 and _ANNOTATION.fullmatch(plain(header[end])):
+        end += 1
+    if end == n_text or not genes.isdisjoint(header[1:]):  # a square matrix has none
+        return n_text
+    warnings.warn(
+        f"{table.path}: the columns {examples(header[n_text:end])} describe genes and are left "
+        "out. If they are samples, rename them.",
+        stacklevel=4,
+    )
+    return end

@@ -16,9 +16,9 @@ from skcr._checks import examples, require_memory
 from skcr._columns import find_column
 from skcr._files import PathLike
 from skcr._labels import as_labels
-from skcr.io._frames import frame_from_table, read_labels, with_numbers
-from skcr.io._mat import as_matrix, load_variables
+from skcr.io._frames import frame_from_table, read_labels, require_header, with_numbers
 from skcr.io._matching import match_files
+from skcr.io._matlab import as_matrix, load_variables
 from skcr.io._matrix import read_matrix
 from skcr.io._source import check_file, format_suffix
 from skcr.io._table import Table
@@ -130,14 +130,18 @@ def read_participants(source: PathLike | pd.DataFrame, id_column: str | None) ->
         if table.index.name not in (None, *table.columns):
             table = table.reset_index()
     else:
-        table = frame_from_table(Table(source), [id_column] if id_column else [], strict=True)
-        what = str(source)
+        file, what = Table(source), str(source)
+        table = frame_from_table(file, [id_column] if id_column else [], strict=True)
+        if id_column is None and find_column(table.columns, ID_NAMES) is None:
+            require_header(
+                file, "Add a header or, if that is one, choose a column with id_column=."
+            )
     if id_column is None and table.shape[1]:
         id_column = table.columns[find_column(table.columns, ID_NAMES) or 0]
     if id_column not in table.columns:
         raise ValueError(f"{what} has no column {id_column!r}, only {examples(table.columns, 20)}.")
     if not isinstance(source, pd.DataFrame):
-        table = with_numbers(table, text=[id_column])
+        table = with_numbers(table, [id_column])
     ids = as_labels(table.pop(id_column), f"Column {id_column!r} of {what}")
     table.index = pd.Index(ids, name=id_column)
     if table.index.has_duplicates:
@@ -240,6 +244,7 @@ def _mat_array(path: Path, variable: str | None) -> np.ndarray:
             f"{path} holds the matrices: {examples(arrays) or 'none'}. Name one with variable=."
         )
     values = arrays[variable]
+    require_memory(8.0 * values.shape[0] * values.shape[1], f"Reading {path}", "Check its shape.")
     return as_matrix(values, path).toarray() if sparse.issparse(values) else values
 
 

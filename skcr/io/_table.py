@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,15 @@ from skcr._checks import check_choice, examples
 from skcr._columns import plain
 from skcr._files import PathLike
 from skcr.io._cells import SPREADSHEET_ERRORS
-from skcr.io._layout import filled, find_separator, known_header, looks_like_header, usual_width
+from skcr.io._layout import (
+    filled,
+    find_separator,
+    is_title,
+    known_header,
+    looks_like_header,
+    names_columns,
+    usual_width,
+)
 from skcr.io._source import read_text
 
 Row = tuple[int, list[str]]  # a line's number, from 1, and its cells without empty ones at the end
@@ -102,35 +110,66 @@ class Table:
             self._head = list(islice(self.rows(), _HEAD_ROWS))
         return self._head
 
-    def find_header(self, known: Callable[[list[str]], bool], header: bool | None) -> None:
+    def find_header(
+        self,
+        known: Callable[[list[str]], bool],
+        header: bool | None,
+        wanted: Sequence[str | int] | None = None,
+    ) -> None:
         """Skip titles and find the header: the first row that is ``known``, or that looks like one.
 
-        ``header`` says whether the table has one, where the caller knows.
+        ``header`` says whether the table has one, where the caller knows. A row that holds one of
+        the ``wanted`` columns is known too.
         """
         check_choice("header", header, [None, True, False])
-        head = self.head()
+        head, start = self.head(), 0
         rows = [cells for _, cells in head]
-        if header is not False and self._has_row_numbers(rows):
-            rows[0].insert(0, "")
-        usual = usual_width(rows)
-        full = next((i for i, c in enumerate(rows) if len(c) >= usual and filled(c) > 1), 0)
-        at, start = None, next((i for i, cells in enumerate(rows) if filled(cells) > 1), 0)
-        if header is not False and (at := known_header(rows, known)) is None:
-            line, last = max(
-                (c for c in self.comments if not head or c[0] < head[full][0]), default=(0, [])
+        if header is not False:
+            if self._has_row_numbers(rows):
+                rows[0].insert(0, "")
+            self.header, start = self._header_and_start(
+                lambda row: known(row) or (len(row) > 1 and any(x in row for x in wanted or ())),
+                bool(header),
             )
-            if len(last) >= usual and (
-                known(last) or (self.sep == "\t" and len(last) == usual > 1)
-            ):
-                self.header, start = last, sum(n < line for n, _ in head)
-            elif rows and (header or self._is_header(head[full], rows[full + 1 :])):
-                at = full
-        if at is not None:
-            start, self.header = at + 1, rows[at]
         self.sample = rows[start:]
         self.width = len(self.header) if self.header else usual_width(self.sample)
         self.first_line = head[start][0] if self.sample else self._line_after(start)
         self.comments = []
+
+    def _header_and_start(
+        self, known: Callable[[list[str]], bool], has_header: bool
+    ) -> tuple[list[str] | None, int]:
+        """Return the header, and the number of rows above the data."""
+        head = self.head()
+        rows = [cells for _, cells in head]
+        if (at := known_header(rows, known)) is not None:
+            return rows[at], at + 1
+        usual = usual_width(rows)
+        at = next((i for i, c in enumerate(rows) if len(c) >= usual and filled(c) > 1), 0)
+        line, last = max(
+            (c for c in self.comments if not head or c[0] < head[at][0]), default=(0, [])
+        )
+        if len(last) >= usual and known(last):
+            return last, sum(n < line for n, _ in head)
+        if not rows:
+            return last if self.sep == "\t" and len(last) > 1 else None, 0
+        first, below = rows[at], rows[at + 1 :]
+        if self.sep == "\t" and len(last) == usual > 1 and not names_columns(first, below):
+            return last, sum(n < line for n, _ in head)
+        if (
+            has_header
+            and at
+            and len(rows[at - 1]) == usual - 1 > 1
+            and not names_columns(first, below)
+        ):
+            raise self.error(
+                head[at - 1][0],
+                "this row has one cell fewer than those below, as when R saves row names. Give "
+                "the first column a name or, if the row is a title, remove it.",
+            )
+        if has_header or self._is_header(head[at], below):
+            return first, at + 1
+        return None, next((i for i, row in enumerate(rows) if not is_title(row, rows[i + 1 :])), 0)
 
     def _line_after(self, n_rows: int) -> int:
         after = next(islice(self.rows(), n_rows, None), None)
@@ -176,11 +215,12 @@ class Table:
                 stacklevel=4,
             )
 
-    def refuse_footnote(self, line: int, cells: list[str], labels: Iterable[str]) -> None:
+    def refuse_footnote(self, cells: list[str], labels: Iterable[str]) -> None:
         """Refuse a last row that is one cell, of more words than any of the ``labels`` above it."""
         if len(cells) == 1 < self.width and cells[0] not in (self.header or ()):
             words = len(cells[0].split())
             if words > max((len(label.split()) for label in labels), default=words):
+                line = count_lines(self.data[: self.data.rfind(cells[0].split()[-1].encode())]) + 1
                 raise self.error(line, f"{cells[0][:60]!r} looks like a footnote. Remove that row.")
 
     def position(self, column: str | int) -> int:
@@ -199,6 +239,12 @@ class Table:
             )
         return found[0]
 
+    def pair(self, columns: Sequence[str | int], form: str) -> list[int]:
+        """Return the positions of the two columns, and perhaps a weight, that the user chose."""
+        if isinstance(columns, str) or len(columns) not in (2, 3):
+            raise ValueError(f"columns must be [{form}] or [{form}, weight], not {columns!r}.")
+        return [self.position(column) for column in columns]
+
     def used_columns(self) -> list[int]:
         """Return the columns that have a name or, without a header, any content."""
         rows = [self.header] if self.header else self.sample
@@ -214,6 +260,11 @@ class Table:
     def name(self, position: int) -> str:
         """Name a column, for a message."""
         return repr(self.header[position]) if self.header else f"column {position + 1}"
+
+
+def count_lines(data: bytes) -> int:
+    """Count the line ends, of any system."""
+    return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
 
 
 def _without_markdown(data: bytes) -> bytes:

@@ -182,51 +182,48 @@ def map_identifiers(
     """
     check_choice("ambiguous", ambiguous, ["drop", "all"])
     names = _identifier_columns(table, columns)
-    pairs = two_columns(mapping, "mapping").replace("", None).dropna()
-    old, new = (as_labels(pairs.iloc[:, i], "mapping") for i in (0, 1))
-    # As names, these would merge all untranslated genes into one hub.
-    known = (new != "-") & ((new != "NA") | (len(set(old[new == "NA"])) == 1))
-    targets: dict[str, dict[str, None]] = {}
-    for source, target in zip(old[known], new[known], strict=True):
-        targets.setdefault(source, {})[target] = None
-    usable = {k: list(v) for k, v in targets.items() if len(v) == 1 or ambiguous == "all"}
-    rows, translated = np.arange(len(table)), dict[Any, np.ndarray]()
-    seen: dict[str, None] = {}
-    for name in names:
-        codes, labels = encode_labels(
-            table.index if name is None else table[name], "The identifiers"
-        )
-        seen |= dict.fromkeys(labels)
-        choices = [usable.get(label, []) for label in labels]
-        sizes = np.array(list(map(len, choices)), dtype=np.intp)
-        flat = np.array([target for choice in choices for target in choice], dtype=object)
-        # Each row is repeated once per translation, and so not at all if it has none.
-        repeats = sizes[codes[rows]]
-        origin = np.repeat(np.arange(len(rows)), repeats)
-        nth = np.arange(len(origin)) - (np.cumsum(repeats) - repeats)[origin]
-        rows = rows[origin]
-        translated = {other: values[origin] for other, values in translated.items()}
-        translated[name] = flat[(np.cumsum(sizes) - sizes)[codes[rows]] + nth]
-    if len(table) and not any(label in targets for label in seen):
+    old, new = _translations(mapping)
+    coded = [
+        encode_labels(table.index if x is None else table[x], "The identifiers") for x in names
+    ]
+    seen = pd.Index(pd.unique(np.concatenate([labels for _, labels in coded])), dtype=object)
+    pairs = pd.DataFrame({"old": seen.get_indexer(old), "new": new})
+    pairs = pairs[pairs["old"] >= 0].drop_duplicates().sort_values("old", kind="stable")
+    if len(table) and pairs.empty:
         raise ValueError(
             f"None of the identifiers ({examples(seen)}) is in the mapping's first column "
-            f"({examples(targets)}). Check that it runs from the old identifiers to the new."
+            f"({examples(old)}). Check that it runs from the old identifiers to the new."
         )
-    result = table.iloc[rows].reset_index(drop=True)
-    for name, values in translated.items():
+    found = np.bincount(pairs["old"], minlength=len(seen))
+    first, used = np.cumsum(found) - found, found if ambiguous == "all" else 1 * (found == 1)
+    # Each row is repeated once per translation, and so not at all if it has none.
+    columns_seen = [seen.get_indexer(labels)[codes] for codes, labels in coded]
+    repeats = np.prod([used[column] for column in columns_seen], axis=0)
+    rows = np.repeat(np.arange(len(table)), repeats)
+    nth = np.arange(len(rows)) - (np.cumsum(repeats) - repeats)[rows]
+    result = table.take(rows).reset_index(drop=True)
+    for name, column in zip(names[::-1], columns_seen[::-1], strict=True):
+        nth, choice = np.divmod(nth, used[column[rows]])
+        values = pairs["new"].array.take(first[column[rows]] + choice)
         if name is None:
             result.index = pd.Index(values, name=table.index.name)
         else:
             result[name] = values
     counts = {
-        "identifiers": (sum(label in usable for label in seen), len(seen)),
-        "rows": (np.count_nonzero(np.bincount(rows)), len(table)),
+        "identifiers": (np.count_nonzero(used), len(seen)),
+        "rows": (np.count_nonzero(repeats), len(table)),
     }
-    left_out = {
-        "not in the mapping": [label for label in seen if label not in targets],
-        "several translations": [x for x in seen if x in targets and x not in usable],
-    }
+    left_out = {"not in the mapping": seen[found == 0], "several translations": seen[found > used]}
     return result, make_report(counts, left_out)
+
+
+def _translations(mapping: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the old and the new identifiers of a mapping's complete rows."""
+    pairs = two_columns(mapping, "mapping").replace("", None).dropna()
+    old, new = (as_labels(column, "mapping") for _, column in pairs.items())
+    # As names, these would merge all untranslated genes into one hub.
+    known = (new != "-") & ((new != "NA") | (len(set(old[new == "NA"])) == 1))
+    return old[known], new[known]
 
 
 def _identifier_columns(table: Any, columns: Sequence[str] | str | None) -> list[Any]:

@@ -285,7 +285,8 @@ def _from_matrix(matrix: Any, labels: np.ndarray, what: str) -> Edges:
         a, b = np.repeat(np.arange(n, dtype=np.int32), np.diff(entries.indptr)), entries.indices
         weights = entries.data
     else:
-        values = np.asarray(matrix, dtype=np.float64).ravel()
+        values = np.asarray(matrix, dtype=np.float64)
+        values = (np.triu(values) if np.array_equal(values, values.T) else values).ravel()
         filled = np.flatnonzero(values != 0)
         (a, b), weights = np.divmod(filled, max(n, 1)), values.take(filled)
     triangles = [(a < b) & (weights != 0), (a > b) & (weights != 0)]

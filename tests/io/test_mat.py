@@ -69,6 +69,21 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path):
             read_mat(tmp_path / NAME)
 
 
+@pytest.mark.parametrize(
+    ("sound", "damaged"),
+    [
+        ([9, 32], [0, 32]),  # the type of a matrix's numbers
+        ([6, 8, 6], [6, 8, 0x806]),  # a flag that promises an imaginary part
+        ([5, 16, 0, 1, 2, 2], [5, 16, 0, 10**6, 2, 0]),  # where a sparse matrix's columns start
+    ],
+)
+def test_damage_that_crashes_scipy_is_refused(tmp_path, sound, damaged):
+    data = save(tmp_path / NAME).read_bytes()
+    (tmp_path / NAME).write_bytes(data.replace(*(np.int32(x).tobytes() for x in (sound, damaged))))
+    with pytest.raises(ValueError, match="damaged"):
+        read_mat(tmp_path / NAME)
+
+
 def test_the_reference_file_equals_the_reference_folder(shared):
     folder = shared / "reference/ranking"
     (ours, pairs), theirs = read_mat(folder / "network.mat"), read_network(folder)

@@ -372,3 +372,66 @@ def test_counts_under_pandas_column_numbers_are_not_labels(save):
 def test_samples_named_by_numbers_are_not_a_gene(save, header):
     matrix = read_matrix(save(f"{header}\nA,1.5,2,3\nB,2,3.5,4\n"))
     assert (list(matrix.index), list(matrix)) == (["A", "B"], header.split(",")[1:])
+
+
+@pytest.mark.parametrize(
+    ("reader", "text", "message"),
+    [
+        (read_table, "ataxia,brain\nanaemia,blood\n", "header or data"),
+        (read_table, "Alzheimer disease,brain\nanaemia,blood\n", "header or data"),
+        (read_table, "Disease A,brain\nDisease B,blood\n", "header or data"),
+        (read_table, "age\tsex\ns1\t71\tF\ns2\t64\tM\n", "line 1: this row has one cell fewer"),
+        (read_edges, "Alzheimer disease,Pick disease\nataxia,dystonia\n", "header or data"),
+        (read_edges, "TP53\nMDM2,ATM\nATM,CHEK2\n", "line 1: column 2 is empty"),
+        (read_associations, "ataxia,\nataxia,ATM\ngout,APP\n", "line 1: column 2 is empty"),
+        (read_matrix, "A,0.5,n.d.\nB,0.2,0.1\n", "line 1: a cell is 'n.d.'"),
+    ],
+)
+def test_a_first_row_of_data_is_never_lost(save, reader, text, message):
+    with pytest.raises(ValueError, match=message):
+        reader(save(text))
+
+
+@pytest.mark.parametrize(
+    "header", ["disease,tissue", "Gene stable ID,x", "x,hpo_name", "geneSymbol,x", "ENTREZID,x"]
+)
+def test_a_usual_name_marks_a_header(save, header):
+    assert list(read_table(save(f"{header}\nataxia,brain\ngout,joint\n"))) == header.split(",")
+
+
+def test_without_a_header_every_row_is_data(save):
+    table = read_table(save("ataxia,\ngout,joint\nstroke,brain\n"), header=False)
+    assert table["column 1"].tolist() == ["ataxia", "gout", "stroke"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A,1.5\nB,2.5,1,2,3\nC,2.5,1,2,3\n",
+        "A,x,chr1,1.5,2\nB,y,chr2,2.5,3\nC,z,chr2,2.5,3\n",
+        '"A";1,5;NA;\n"B";2,5;;1\n"C";2,5;3;1\n',
+    ],
+)
+def test_a_matrix_without_a_header_keeps_its_first_row(save, text):
+    assert read_matrix(save(text))[0].to_dict() == {"A": 1.5, "B": 2.5, "C": 2.5}
+
+
+@pytest.mark.parametrize(
+    ("names", "cells"),
+    [
+        ("Geneid Chr Start End Strand Length", "chr1 11869 14409 + 1735"),
+        ("Geneid Chr Start End Strand Length", "1;1 11869;12613 12227;12721 -;- 1735"),
+        ("Hugo_Symbol Entrez_Gene_Id", "7157"),
+    ],
+)
+def test_numbers_that_describe_genes_are_not_samples(save, names, cells):
+    text = f"{names} a.bam b.bam\nA {cells} 0 5\nB {cells} 7 2\n".replace(" ", "\t")
+    with pytest.warns(UserWarning, match=f"{names.split()[-1]} describe genes"):
+        matrix = read_matrix(save("# Program:featureCounts\n" + text))
+    assert matrix.to_dict() == {"a.bam": {"A": 0, "B": 7}, "b.bam": {"A": 5, "B": 2}}
+
+
+def test_identifiers_that_share_a_hash_stay_apart(save, monkeypatch):
+    monkeypatch.setattr(_bulk, "_MIXER", 0)
+    text = "first_long_name,second_long_name,1\n" * 200
+    assert rows(read_edges(save(text))) == [["first_long_name", "second_long_name", 1]] * 200
