@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from skcr._checks import check_choice, check_number
-from skcr._parallel import thread_count, thread_map
+from skcr._parallel import serial_blas, thread_count, thread_map
 from skcr.tensor import inputs
 from skcr.tensor.losses import Loss
 
@@ -119,7 +119,7 @@ class BoostedTensorModel(BaseEstimator):
         settings = Settings(*(getattr(self, name) for name in Settings._fields))
 
         fits, threads = [], thread_count(self.n_jobs)
-        with thread_map(threads if X.size >= _THREADED else 1) as map:
+        with serial_blas(), thread_map(threads if X.size >= _THREADED else 1) as map:
             entrywise = self.scaling == "entry"
             design = make_design(
                 X, shape, weights, basis, self.symmetric, entrywise, len(folds[0]), map

@@ -137,12 +137,9 @@ def _standard_error(losses: np.ndarray) -> float:
 def _beats_chance(empty: Stage, stage: Stage, rank: int) -> bool:
     """Say whether a held-out gain exceeds its error, and what tuning would find in noise."""
     problem = empty.folds[0].problem
-    size = problem.effective_size(problem.test.sum(axis=0))
-    nats = size * (problem.loss.surprise(empty.loss) - problem.loss.surprise(stage.loss))
-    error = _standard_error(empty.losses - stage.losses)
-    return empty.loss - stage.loss > error and 2 * nats > 2 + rank + math.log(
-        len(problem.design.entries)
-    )
+    gain, error = empty.loss - stage.loss, _standard_error(empty.losses - stage.losses)
+    chance = 2 + rank + math.log(len(problem.design.entries))
+    return gain > error and 2 * problem.nats(empty.loss, stage.loss) > chance
 
 
 def _exhausted(folds: Sequence[Fold], slopes: np.ndarray) -> bool:

@@ -5,13 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_expit, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from skcr.tensor import inputs
 from skcr.tensor.base import BoostedTensorModel
-from skcr.tensor.losses import LogisticLoss
+from skcr.tensor.losses import LogisticLoss, probabilities
 
 _STACKED = {"coef_tensor_", "sparse_tensor_", "background_tensor_", "covariate_coef_"}
 
@@ -83,7 +82,7 @@ class BoostedTensorClassifier(ClassifierMixin, BoostedTensorModel):
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return the probability of each class, in the order of `classes_`."""
-        return _probabilities(self._log_odds(X))
+        return probabilities(self._log_odds(X))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the most probable class."""
@@ -95,11 +94,7 @@ class BoostedTensorClassifier(ClassifierMixin, BoostedTensorModel):
         full, X = self._log_odds(X), self._check_samples(X)
         models = self._pieces if len(self.classes_) > 2 else [self._pieces]
         for rank in range(1, max(np.max(self.rank_), 1) + 1):
-            yield _probabilities(full - np.transpose([self._later(X, m, rank) for m in models]))
+            yield probabilities(full - np.transpose([self._later(X, m, rank) for m in models]))
 
     def _log_odds(self, X: ArrayLike) -> np.ndarray:
         return inputs.linear(self._check_samples(X), self.coef_.T) + self.intercept_
-
-
-def _probabilities(odds: np.ndarray) -> np.ndarray:
-    return softmax(log_expit(np.hstack([-odds, odds]) if odds.shape[1] == 1 else odds), axis=1)

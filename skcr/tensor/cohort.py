@@ -18,7 +18,8 @@ from sklearn.utils.validation import has_fit_parameter
 from skcr._checks import examples, require_memory
 from skcr._labels import as_labels
 from skcr._parallel import run_tasks, serial_blas, thread_count
-from skcr.tensor.inputs import is_count
+from skcr.tensor.base import BoostedTensorModel
+from skcr.tensor.inputs import find_twins, is_count
 from skcr.tensor.transformers import TensorTransformer
 
 
@@ -42,6 +43,7 @@ class Cohort:
     covariates: np.ndarray  # (n_samples, n_covariates), categories one-hot coded
     covariate_names: list[str]
     groups: np.ndarray | None
+    units: np.ndarray  # codes of the independent units: groups, or samples with their exact copies
     classes: np.ndarray | None
     index: pd.Index
 
@@ -52,13 +54,6 @@ class Cohort:
     def outcome(self) -> np.ndarray:
         """y as numbers: itself, or the codes of its classes."""
         return self.y if self.classes is None else np.searchsorted(self.classes, self.y)
-
-    @property
-    def units(self) -> np.ndarray:
-        """The code of each sample's independent unit: its group, or itself."""
-        if self.groups is None:
-            return np.arange(len(self.y))
-        return pd.factorize(self.groups)[0]
 
     def inputs(self, samples: np.ndarray, shuffle: np.ndarray | None = None) -> np.ndarray:
         """The estimator's X for some samples. With ``shuffle``, i has the tensor of shuffle[i]."""
@@ -80,10 +75,10 @@ class Cohort:
             return model.fit(X, y)
         # Holding out one of five sites leaves four, too few for the usual five inner folds.
         last, n_groups = steps_of(model)[-1], len(set(self.groups[samples]))
-        if hasattr(last, "tensor_shape") and is_count(getattr(last, "cv", None)):
+        if isinstance(last, BoostedTensorModel) and is_count(count := last._cv()):
             if n_groups == 1:  # one of two sites, which can only be split by sample
                 return model.fit(X, y)
-            last.set_params(cv=min(last.cv, n_groups))
+            last.set_params(cv=min(count, n_groups))
         with config_context(enable_metadata_routing=True):
             routed = get_routing_for_object(model).consumes("fit", ["groups"])
             if routed or has_fit_parameter(model, "groups"):
@@ -158,7 +153,8 @@ def make_cohort(
     if coded.shape[1]:
         _declare_layout(estimator, X.shape[1:], coded.shape[1])
     names = [str(name) for name in coded.columns]
-    return Cohort(estimator, X, y, coded.to_numpy(float), names, groups, classes, index)
+    units = pd.factorize(find_twins(X, y) if groups is None else groups)[0]
+    return Cohort(estimator, X, y, coded.to_numpy(float), names, groups, units, classes, index)
 
 
 def _shared_index(given: dict[str, Any], n_samples: int) -> pd.Index:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -16,6 +17,7 @@ _SMALL = 2**16
 # Matrices that were computed in float32 are symmetric, and constant on the diagonal, only to here.
 _ROUNDING = 1e-6
 _BLOCK = 2**20
+_TINY = 1e-300  # an entry that varies less has no finite coefficient, and counts as constant
 
 
 @dataclass(frozen=True)
@@ -35,21 +37,23 @@ class Design:
     loadings: np.ndarray
     map: Map
 
-    def gradients(self, vectors: np.ndarray) -> np.ndarray:
+    def gradients(self, vectors: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """Return the inner product of every stored row with each of the vectors."""
         data = self.tensor.data
-        out = np.empty((len(vectors), len(data)), data.dtype)
+        out = np.empty((len(vectors), len(data)), data.dtype) if out is None else out
         self.map(lambda s: correlate(data, vectors, out, s.start, s.stop), blocks(*data.shape))
         return out
 
+    def predict(self, coef: np.ndarray) -> np.ndarray:
+        """Return each sample's sum of the stored rows, for each row of coefficients."""
+        data = self.tensor.data
+        runs = blocks(
+            len(data), data.shape[1], least=256
+        )  # or the partial sums would rival the data
+        return reduce(np.add, self.map(lambda s: coef[..., s].astype(data.dtype) @ data[s], runs))
+
     def without_data(self) -> "Design":
         return replace(self, tensor=self.tensor._replace(data=np.empty((0, 0))))
-
-    def fold_in(self, coef: np.ndarray) -> np.ndarray:
-        """Turn a coefficient for each entry into one for each stored row."""
-        folded = np.bincount(self.tensor.rows, coef.ravel(), len(self.entries))
-        folded[0] = 0
-        return folded
 
     def spread(self, coef: np.ndarray) -> np.ndarray:
         """Share each stored row's coefficient among its entries, in the units of X."""
@@ -60,9 +64,10 @@ class Design:
         return shared[self.tensor.rows].reshape(self.shape)
 
 
-def blocks(count: int, size: int) -> list[slice]:
-    """Cut ``count`` items of ``size`` numbers into runs that are quick and suit a cache."""
-    step = max(1, _BLOCK // size)
+def blocks(count: int, size: int, least: int = 1) -> list[slice]:
+    """Cut ``count`` items of ``size`` numbers into equal runs that are quick and suit a cache."""
+    runs = math.ceil(count / max(least, _BLOCK // size))
+    step = math.ceil(count / (runs + runs % 2 * (runs > 1)))  # an even number suits two threads
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
@@ -125,7 +130,7 @@ def make_design(
     constant = scales == 0
     data[constant], rows[constant[rows]] = 0, 0
     if not entrywise and not constant.all():
-        common = np.sqrt(np.mean(scales[~constant] ** 2))
+        common = scales.max() * np.sqrt(np.mean((scales[~constant] / scales.max()) ** 2))
         data *= (scales / common).astype(dtype)[:, None]
         scales[:] = common
     scales[constant] = 1
@@ -189,7 +194,7 @@ def _refuse_non_finite(entries: np.ndarray, shape: tuple[int, ...]) -> None:
                 "Set the diagonal to 0: a constant diagonal is ignored."
             )
     raise ValueError(
-        f"X contains NaN, infinity or values too large to square in {index.shape[1]:,} of its "
+        f"X contains NaN or infinity in {index.shape[1]:,} of its "
         f"entries: {examples(tuple(map(int, i)) for i in index.T)}. Impute them inside a Pipeline, "
         "or drop the samples."
     )
@@ -240,24 +245,28 @@ def _standardise(
                 tile[k, sample] = row[run[k]]
         for k in range(run.size):
             values, target, j = tile[k], out[first + k], first + k
-            origin, mean, variance = values[anchor], 0.0, 0.0
+            origin, mean, size, variance = values[anchor], 0.0, 0.0, 0.0
             for i in range(n_samples):
                 values[i] -= origin  # a constant column is now exactly zero
             for i in range(n_samples):
                 mean += weights[i] * values[i]
+                size += weights[i] * abs(values[i])
+            # In units of its own size, no column is too large or too small to square.
+            unit = 1 / size if size > _TINY else 0.0
             for i in range(n_samples):
-                values[i] -= mean
-                variance += weights[i] * values[i] ** 2
+                values[i] = (values[i] - mean) * unit
+            for i in range(n_samples):
+                variance += weights[i] * values[i] * values[i]
             for c in range(len(basis)):
                 covariate, loading = basis[c], 0.0
                 for i in range(n_samples):
                     loading += weights[i] * covariate[i] * values[i]
                 for i in range(n_samples):
                     values[i] -= loading * covariate[i]
-                loadings[j, c] = loading
-            means[j], scales[j] = origin + mean, math.sqrt(variance)
+                loadings[j, c] = loading * size
+            means[j], scales[j] = origin + mean, math.sqrt(variance) * size
             if scales[j] <= resolution * abs(origin) < math.inf:
                 scales[j] = 0
-            shrink = 1 / scales[j] if scales[j] > 0 else 0.0
+            shrink = size / scales[j] if scales[j] > 0 else 0.0
             for i in range(n_samples):
                 target[i] = values[i] * shrink

@@ -1,142 +1,119 @@
-"""Elastic-net paths for several weightings of the same samples, which serve a study's baselines.
+"""The elastic net on the stored rows, for effects that are sparse but scattered."""
 
-Folds are sample weights, so that nothing is copied, validation predictions come free, and one
-matrix product checks the optimality of every fold.
-"""
-
-from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
-from skcr._compile import kernel
+from skcr.tensor.folds import Dense, Fold, Problem, gradients
+from skcr.tensor.kernels import descend
 
-# A covariate that separates two classes would otherwise have no finite coefficient.
-_SEPARATION_GUARD = 1e-5
-# Bounds Newton's steps where a probability is near 0 or 1. It does not move the optimum.
-_LEAST_CURVATURE = 0.01
-_MAX_SWEEPS = 1000
-_MAX_NEWTON_STEPS = 50
+_MAX_ROUNDS = 50
 
 
-@kernel
-def _descend(
-    features: np.ndarray,
-    working: np.ndarray,
-    l1: np.ndarray,
-    l2: np.ndarray,
-    coef: np.ndarray,
-    curvature: np.ndarray,
-    residual: np.ndarray,
-    tol: float,
-) -> int:
-    """Minimise a weighted quadratic over the working features in place, and count the sweeps."""
-    n_samples = len(residual)
-    diagonal = np.empty(len(working))
-    for k in range(len(working)):
-        x, total = features[working[k]], np.float32(0)
-        for i in range(n_samples):
-            total += curvature[i] * x[i] * x[i]
-        diagonal[k] = total
-    active_only, order, state = False, np.arange(len(working)), 1
-    for sweep in range(_MAX_SWEEPS):
-        largest = 0.0
-        for place in range(len(order)):
-            # A fixed order crawls when features share a global signal, so shuffle each sweep.
-            state = state * 48271 & 0xFFFFFFFF
-            other = place + (state * (len(order) - place) >> 32)
-            k = order[other]
-            order[other], order[place] = order[place], k
-            j = working[k]
-            if diagonal[k] == 0 or (active_only and coef[j] == 0):
-                continue
-            x, slope = features[j], np.float32(0)
-            for i in range(n_samples):
-                slope += x[i] * residual[i]
-            pull = slope + diagonal[k] * coef[j]
-            size = (abs(pull) - l1[k]) / (diagonal[k] + l2[k]) if abs(pull) > l1[k] else 0.0
-            step = np.float32((size if pull > 0 else -size) - coef[j])
-            if step != 0:
-                coef[j] += step
-                for i in range(n_samples):
-                    residual[i] -= step * curvature[i] * x[i]
-                if diagonal[k] * step * step > largest:
-                    largest = diagonal[k] * step * step
-        if largest < tol and not active_only:
-            return sweep + 1
-        active_only = largest >= tol
-    return _MAX_SWEEPS
+class Effort(NamedTuple):
+    """How far a path is followed, and how exactly."""
+
+    rough: bool  # one short solve at each penalty, on the strongest rows only
+    tol: float  # the gain of a sweep that ends a solve, relative to the training loss
+    least_gain: float  # of the held-out loss, for a penalty to count as better
+    patience: int  # penalties to try after the last better one
+    least_steps: int = 0  # a diffuse signal's loss can rise before it falls
 
 
-@kernel
-def _combine(features: np.ndarray, working: np.ndarray, coef: np.ndarray, out: np.ndarray) -> None:
-    """Write ``coef @ features``, without the copy that indexing the working features would make."""
-    for i in range(len(out)):
-        out[i] = 0
-    for j in working:
-        if coef[j] != 0:
-            x, value = features[j], coef[j]
-            for i in range(len(out)):
-                out[i] += value * x[i]
+class Sparse(NamedTuple):
+    rows: np.ndarray
+    values: np.ndarray
 
 
-def elastic_net_path(
-    features: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    penalties: Iterable[float],
-    *,
-    mixtures: np.ndarray,
-    running: np.ndarray,
-    n_free: int,
-    logistic: bool,
-    tol: float = 1e-6,
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield every fit's coefficients and linear predictor, for each of the falling penalties.
+def elastic_net(
+    problem: Problem, penalties: np.ndarray, effort: Effort
+) -> tuple[Dense, np.ndarray]:
+    """Follow falling rows of (l1, l2) in all the folds together, while the held-out loss falls.
 
-    ``features`` is float32 of shape (n_features, n_samples), and its first ``n_free`` rows are not
-    penalised. ``targets``, ``weights`` and ``mixtures`` have a row for each fit. A fit minimises
-    the weighted mean of half the squared error, or of the log loss, plus the penalty times
-    ``mixture[0] * |w|_1 + mixture[1] * |w|^2 / 2``. Between steps, clear a fit's flag
-    in ``running`` to abandon it.
+    A fit minimises its mean loss plus ``l1 |w|_1 + l2 |w|^2``. Return the refit on all the samples
+    at the best penalties, and the mean of the folds' coefficients there.
     """
-    targets, weights = targets.astype(np.float32), weights.astype(np.float32)
-    coef = np.zeros((len(targets), len(features)), np.float32)
-    earlier, slopes = coef.copy(), coef.copy()
-    linear = np.zeros_like(targets)
-    mean = expit if logistic else np.asarray
+    data = problem.design.tensor.data
+    folds = [Fold(problem, weights) for weights in problem.train]
+    models = [Sparse(np.empty(0, np.int64), np.empty(0))] * len(folds)
+    predictions = [fold.prediction for fold in folds]
+    least, failures = problem.held_out_loss(predictions)[0], 0
+    best, slopes = (penalties[0], models, predictions), gradients(folds)
+    for step, penalty in enumerate(penalties, 1):
+        models = _solve(folds, slopes, models, penalty, effort)
+        predictions = [fold.prediction for fold in folds]
+        loss = problem.held_out_loss(predictions)[0]
+        failures = 0 if loss < (1 - effort.least_gain) * least else failures + 1
+        if loss < least:
+            least, best = loss, (penalty, models, predictions)
+        if failures >= effort.patience and step >= effort.least_steps:
+            break
 
-    def solve(fit: int, working: np.ndarray, l1: float, l2: float) -> None:
-        free = working < n_free
-        l1s, l2s = np.where(free, 0.0, l1), np.where(free, _SEPARATION_GUARD * logistic, l2)
-        _combine(features, working, coef[fit], linear[fit])
-        for _ in range(_MAX_NEWTON_STEPS if logistic else 1):
-            expected, curvature = mean(linear[fit]), weights[fit]
-            if logistic:
-                curvature = curvature * np.maximum(expected * (1 - expected), _LEAST_CURVATURE)
-            residual = weights[fit] * (targets[fit] - expected)
-            sweeps = _descend(features, working, l1s, l2s, coef[fit], curvature, residual, tol)
-            _combine(features, working, coef[fit], linear[fit])
-            if sweeps == 1:
-                break
+    del slopes  # for a volume it is too large to hold beside the coefficients
+    penalty, models, predictions = best
+    rows, values = (np.concatenate(part) for part in zip(*models, strict=True))
+    mean, coef = np.bincount(rows, values, len(data)) / len(folds), np.zeros(len(data))
+    if rows.size:
+        rows = np.unique(rows)
+        whole = [Fold(problem, problem.weights, mean[rows].astype(data.dtype) @ data[rows])]
+        (model,) = _solve(whole, gradients(whole), [Sparse(rows, mean[rows])], penalty, effort)
+        coef[model.rows] = model.values
+    return Dense(np.array(predictions), coef), mean
 
-    for step, penalty in enumerate(penalties):
-        l1, l2 = (penalty * mixtures).T.astype(np.float32)
-        # The path is nearly straight, so start from its continuation, short of a change of sign.
-        ahead = 2 * coef - earlier if step > 1 else coef
-        earlier, coef = coef, np.where(ahead * coef > 0, ahead, np.float32(0))
-        # A screen that is only a guess: any feature that it wrongly leaves out is added below.
-        working = (earlier != 0) | (slopes >= 0.9 * l1[:, None])
-        working[:, :n_free] = True
-        unsolved = np.flatnonzero(running)
-        while len(unsolved):
-            for fit in unsolved.tolist():
-                solve(fit, np.flatnonzero(working[fit]), float(l1[fit]), float(l2[fit]))
-            if working.all():
-                break
-            residuals = weights[unsolved] * (targets[unsolved] - mean(linear[unsolved]))
-            slopes[unsolved] = np.abs(features @ residuals.T).T
-            missed = (slopes > l1[:, None]) & ~working & running[:, None]
-            working |= missed
-            unsolved = np.flatnonzero(missed.any(axis=1))
-        yield coef, linear.copy()
+
+def highest_penalty(null: Fold) -> float:
+    """Return the l1 penalty under which the first row enters."""
+    return 2 * float(np.abs(gradients([null])).max())
+
+
+def _solve(
+    folds: list[Fold], slopes: np.ndarray, models: list[Sparse], penalty: np.ndarray, effort: Effort
+) -> list[Sparse]:
+    """Move each fold to its model at the penalty, and keep its slopes current."""
+    (l1, l2), design = penalty, folds[0].problem.design
+    models, unsolved = list(models), list(range(len(folds)))
+    descent = partial(_descend, l1=float(l1), l2=float(l2), effort=effort)
+    for _ in range(1 if effort.rough else _MAX_ROUNDS):
+        found = design.map(lambda k: descent(folds[k], slopes[k], models[k]), unsolved)
+        for k, model in zip(unsolved, found, strict=True):
+            models[k] = model
+        if l1:  # without it every row takes part
+            gradients(folds, out=slopes)
+        if effort.rough or not l1:
+            break
+        unsolved = [k for k in unsolved if _missed(folds[k], slopes[k], models[k], l1, l2, effort)]
+        if not unsolved:
+            break
+    return models
+
+
+def _missed(
+    fold: Fold, slope: np.ndarray, model: Sparse, l1: float, l2: float, effort: Effort
+) -> bool:
+    """Say whether the rows that were left out would gain enough to solve again."""
+    excess = (np.abs(slope) - l1 / 2).clip(0)
+    excess[model.rows] = 0
+    return excess @ excess / (fold.fit.weights.sum() + l2) > effort.tol * fold.training_loss()
+
+
+def _descend(
+    fold: Fold, slope: np.ndarray, model: Sparse, l1: float, l2: float, effort: Effort
+) -> Sparse:
+    """Solve on the model's rows and those whose slope is near the penalty."""
+    near = np.abs(slope) >= 0.45 * l1
+    most = len(model.rows) + max(100, len(model.rows) // 2)
+    if effort.rough and len(entering := np.flatnonzero(near)) > most:
+        near[entering[np.argpartition(np.abs(slope[entering]), -most)[:-most]]] = False
+    near[model.rows] = True
+    rows = np.flatnonzero(near)
+    values = np.zeros(len(rows))
+    values[np.searchsorted(rows, model.rows)] = model.values
+    data, tol = fold.problem.design.tensor.data, effort.tol * fold.training_loss()
+    sweeps = 13 if effort.rough else 100  # short calls let Ctrl-C through
+    for _ in range(1 if effort.rough else _MAX_ROUNDS):
+        first, last = descend(data, rows, fold.fit, values, l1, l2, tol, sweeps)
+        fold.refresh()
+        if (last if fold.problem.loss.is_quadratic else first) <= tol:
+            break
+    return Sparse(rows[values != 0], values[values != 0])

@@ -33,6 +33,13 @@ class Component(NamedTuple):
         return self.belief[0]
 
 
+class Dense(NamedTuple):
+    """A linear model with no rank structure."""
+
+    held_out: np.ndarray  # (folds, samples): predictions, valid where a fold holds the sample out
+    coef: np.ndarray  # for each stored row
+
+
 @dataclass(frozen=True)
 class Problem:
     """What all folds share."""
@@ -46,6 +53,11 @@ class Problem:
     train: np.ndarray  # (folds, samples): the weights, zero for samples outside the training set
     test: np.ndarray  # likewise for the held-out set
     shuffled: bool  # whether the folds are plain random ones, so that any sample may be left out
+
+    @property
+    def has_folds(self) -> bool:
+        """Whether any sample is held out. A fixed penalty may do without."""
+        return self.train is not self.test
 
     def held_out_loss(self, predictions: ArrayLike) -> tuple[float, np.ndarray]:
         """Return the mean loss of each fold's predictions: over all the folds, and in each."""
@@ -70,6 +82,11 @@ class Problem:
             if len(unseen):
                 found.append((fold, _orthonormalise(unseen, self.test[fold])[0]))
         return found
+
+    def nats(self, before: float, after: float) -> float:
+        """Return the gain in the log likelihood of the held-out samples between two mean losses."""
+        size = self.effective_size(self.test.sum(axis=0))
+        return size * (self.loss.surprise(before) - self.loss.surprise(after))
 
     def effective_size(self, weights: np.ndarray) -> float:
         """Count the independent samples. A weight of 2 and a repeated row count the same."""
@@ -159,7 +176,7 @@ class Fold:
         project(self.fit)
 
 
-def gradients(folds: Sequence[Fold]) -> np.ndarray:
+def gradients(folds: Sequence[Fold], out: np.ndarray | None = None) -> np.ndarray:
     """Return how each fold's residual correlates with each stored row, in one pass over them."""
     pulls = np.array([fold.fit.weights * fold.fit.residual for fold in folds])
-    return folds[0].problem.design.gradients(pulls)
+    return folds[0].problem.design.gradients(pulls, out)

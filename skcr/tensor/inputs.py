@@ -14,9 +14,9 @@ from sklearn.utils.validation import validate_data
 from skcr._checks import check_number, examples
 
 # The kernels read these as they are, so that a memory-mapped volume is never converted whole.
-_DTYPES = [np.float64, np.float32, np.int16, np.uint16, np.uint8]
+DTYPES = [np.float64, np.float32, np.int16, np.uint16, np.uint8]
 # Finding a missing value is left to the pass that reads X anyway.
-_AS_GIVEN = {"allow_nd": True, "dtype": _DTYPES, "ensure_all_finite": False}
+_AS_GIVEN = {"allow_nd": True, "dtype": DTYPES, "ensure_all_finite": False}
 # Samples that share this many unusual values do not agree by chance.
 _DETAIL = 12
 

@@ -65,9 +65,23 @@ def correlate(
     data: np.ndarray, vectors: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
     """Set ``out[:, start:stop] = vectors @ data[start:stop].T``, reading the data once."""
-    for row in range(start, stop):
-        for k in range(len(vectors)):
-            out[k, row] = _dot(data[row], vectors[k])
+    # Three rows meet three vectors, so that the loads keep up with the arithmetic. The rows lie
+    # far apart, which suits the prefetcher. At the edges a row or a vector is done twice.
+    third, last, zero = (stop - start + 2) // 3, len(vectors) - 1, data.dtype.type(0)
+    for p in range(start, start + third):
+        q, r = min(p + third, stop - 1), min(p + 2 * third, stop - 1)
+        a, b, c = data[p], data[q], data[r]
+        for k in range(0, len(vectors), 3):
+            m, n = min(k + 1, last), min(k + 2, last)
+            u, v, w = vectors[k], vectors[m], vectors[n]
+            au = av = aw = bu = bv = bw = cu = cv = cw = zero
+            for i in range(a.size):
+                au, av, aw = au + a[i] * u[i], av + a[i] * v[i], aw + a[i] * w[i]
+                bu, bv, bw = bu + b[i] * u[i], bv + b[i] * v[i], bw + b[i] * w[i]
+                cu, cv, cw = cu + c[i] * u[i], cv + c[i] * v[i], cw + c[i] * w[i]
+            out[k, p], out[m, p], out[n, p] = au, av, aw
+            out[k, q], out[m, q], out[n, q] = bu, bv, bw
+            out[k, r], out[m, r], out[n, r] = cu, cv, cw
 
 
 @kernel
@@ -296,29 +310,41 @@ def descend(
     l2: float,
     tol: float,
     max_sweeps: int,
-) -> float:
-    """Fit an elastic net on some rows of Z by coordinate descent; return the first sweep's gain."""
-    curvature, first_gain = np.empty(members.size), 0.0
+) -> tuple[float, float]:
+    """Fit an elastic net by coordinate descent, with ``coef[k]`` for the row ``members[k]`` of Z.
+
+    Return the gains of the first sweep and of the last.
+    """
+    curvature, order = np.empty(members.size), np.empty(members.size, np.int64)
+    for k in range(members.size):
+        order[k] = k
+    first_gain, gain, everyone, state = 0.0, 0.0, True, 1
     for sweep in range(max_sweeps):
-        gain, everyone = 0.0, sweep % 4 == 0
-        for k in range(members.size):
-            i = members[k]
-            if sweep == 0:
-                curvature[k] = _weighted_dot(Z[i], Z[i], fit.weights)
-            if coef[i] == 0 and not everyone:
+        gain = 0.0
+        for place in range(members.size):
+            # A fixed order crawls when the rows share a global signal, so shuffle each sweep.
+            state = state * 48271 & 0xFFFFFFFF
+            other = place + (state * (members.size - place) >> 32)
+            k = order[other]
+            order[other], order[place] = order[place], k
+            if coef[k] == 0 and not everyone:
                 continue
-            pull = _weighted_dot(Z[i], fit.residual, fit.weights) + curvature[k] * coef[i]
+            z = Z[members[k]]
+            if sweep == 0:
+                curvature[k] = _weighted_dot(z, z, fit.weights)
+            pull = _weighted_dot(z, fit.residual, fit.weights) + curvature[k] * coef[k]
             excess = abs(pull) - l1 / 2
             new = math.copysign(excess, pull) / (curvature[k] + l2) if excess > 0 else 0.0
-            if new != coef[i]:
-                gain += (new - coef[i]) ** 2 * (curvature[k] + l2)
-                _add(fit.residual, coef[i] - new, Z[i])
-                coef[i] = new
+            if new != coef[k]:
+                gain += (new - coef[k]) ** 2 * (curvature[k] + l2)
+                _add(fit.residual, coef[k] - new, z)
+                coef[k] = new
         project(fit)
         first_gain = gain if sweep == 0 else first_gain
         if everyone and gain <= tol:
             break
-    return first_gain
+        everyone = gain <= tol or sweep % 4 == 3
+    return first_gain, gain
 
 
 @kernel

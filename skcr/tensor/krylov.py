@@ -1,66 +1,125 @@
-"""Cross-validated ridge regression by Lanczos iterations, for cohorts too large to decompose.
+"""Cross-validated ridge regression by Lanczos iterations, for problems too large to decompose.
 
-One Krylov space serves every penalty, and all folds share each pass over the features.
+One Krylov space serves every penalty. Each inner fold has its own, so that none sees the response
+of the samples that it holds out, and one belongs to all the samples.
+
+Leaving one out tunes a ridge better than five folds do. Where any sample may be left out,
+generalised cross-validation stands in for it, with its traces estimated in the spaces of a few
+random probes. It assumes samples of like leverage, so the folds have a veto.
 """
-
-from itertools import count
 
 import numpy as np
 
-_TOLERANCE = 1e-3  # on the residual of the linear system, relative to the outcome
-_CHECK_EVERY = 5
-_MAX_STEPS = 300
+from skcr.tensor.folds import Fold, unpenalised
+
+_TOLERANCE = 0.02  # on the residual of the linear system, relative to the held-out error
+_LEAST_STEPS = 6  # a diffuse signal may hide behind a few strong patterns
+_PROBES = 3
+_VETO = 1.1  # times the folds' least loss
+_MAX_STEPS = 300  # stopping here only shrinks the fit, and the held-out error accounts for that
 
 
-def tuned_ridge(
-    features: np.ndarray, basis: np.ndarray, y: np.ndarray, folds: list[np.ndarray]
-) -> np.ndarray:
-    """Predict all samples with the penalty that validates best over the folds.
+class Lanczos:
+    """The caller multiplies `pulls` by the samples' Gram matrix, and hands that to `advance`."""
 
-    ``features`` and the unpenalised ``basis`` have a column for each sample. ``y`` belongs to
-    the first ones, and ``folds`` lists those that each fold holds out.
-    """
-    n_train, n_samples = len(y), features.shape[1]
-    y = np.pad(y, (0, n_samples - n_train))
-    trains = np.zeros((len(folds) + 1, n_samples))  # the last fit has all training samples
-    trains[:, :n_train] = 1
-    for train, held in zip(trains, folds, strict=False):
-        train[held] = 0
-    basis = basis.astype(float)
-    solvers = np.linalg.pinv(basis * trains[:, None], rcond=1e-5)
+    def __init__(self, fold: Fold, grid: np.ndarray) -> None:
+        problem, weights = fold.problem, fold.fit.weights
+        self.fold, self.grid = fold, grid
+        # The spaces are those of the folds, of all the samples (at `whole`), and of the probes.
+        self.whole, used = len(problem.train), weights > 0
+        probes = np.zeros((_PROBES * problem.shuffled, len(weights)))
+        signs = np.random.default_rng(0).choice([-1, 1], probes[:, used].shape)
+        probes[:, used] = signs / np.sqrt(weights[used] * used.sum())
+        starts = np.vstack([np.tile(fold.target, (self.whole + 1, 1)), probes])
+        self.weights = np.vstack([problem.train > 0, used, probes != 0]) * weights
+        self.bases = np.zeros((len(self.weights), 1 + len(problem.covariates), len(weights)))
+        for padded, own in zip(self.bases, self.weights.astype(float), strict=True):
+            basis = unpenalised(problem.covariates, own)
+            padded[: len(basis)] = basis
+        self.residuals = self._unexplained(starts)
+        # The directions are orthonormal under the weights. An image is what a direction predicts.
+        shape = 2, len(self.weights), _MAX_STEPS + 1, len(weights)
+        self.directions, self.images = np.empty(shape, weights.dtype)
+        # The Gram matrix is tridiagonal in the directions, with their lengths beside the diagonal.
+        self.diagonal, self.lengths = np.zeros((2, len(self.weights), _MAX_STEPS + 1))
+        self.steps, self.next_check = 0, _LEAST_STEPS
+        self.solution: tuple[np.ndarray, np.ndarray] | None = None
+        self._extend(self.residuals)
 
-    def unexplained(fit: int, values: np.ndarray) -> np.ndarray:
-        """What the covariates leave of the values, when fitted on this fit's training samples."""
-        return values - values @ solvers[fit] @ basis
+    def pulls(self) -> np.ndarray:
+        return self.directions[:, self.steps] * self.weights
 
-    typical = np.einsum("ji,ji->", features, features, dtype=float) / min(features.shape)
-    penalties = (typical or 1) * 2.0 ** np.arange(14, -8, -1)
-    fits = range(len(trains))
-    targets = np.array([unexplained(fit, y) for fit in fits])
-    # Each fit's orthonormal directions, and their images under the features' Gram matrix.
-    directions, images = np.zeros((2, len(trains), _MAX_STEPS, n_samples))
-    ahead, sizes = targets * trains, np.linalg.norm(targets * trains, axis=1, keepdims=True)
-    for step in count(1):
-        lengths = np.linalg.norm(ahead, axis=1, keepdims=True)
-        directions[:, step - 1] = ahead / np.where(lengths > 1e-9 * sizes, lengths, np.inf)
-        products = (features @ directions[:, step - 1].T.astype(np.float32)).T @ features
-        for fit in fits:
-            images[fit, step - 1], known = unexplained(fit, products[fit]), directions[fit, :step]
-            ahead[fit] = images[fit, step - 1] * trains[fit]
-            for _ in range(2):  # once leaves the directions short of orthogonal
-                ahead[fit] -= known @ ahead[fit] @ known
-        if step % _CHECK_EVERY:
-            continue
-        errors, gaps = [], []
-        for fit in fits:
-            known, image = directions[fit, :step], images[fit, :step]
-            values, vectors = np.linalg.eigh(known @ image.T)
-            dual = (known @ targets[fit] @ vectors / (values + penalties[:, None])) @ vectors.T
-            errors.append(targets[fit] - dual @ image)
-            gaps.append(np.abs(dual[:, -1]) * np.linalg.norm(ahead[fit]))
-        losses = [np.sum(errors[fit][:, held] ** 2, axis=1) for fit, held in enumerate(folds)]
-        best = int(np.argmin(np.sum(losses, axis=0)))
+    def advance(self, products: np.ndarray) -> None:
+        """Take a step. The last one sets `solution`: held-out predictions and dual coefficients."""
+        image = self.images[:, self.steps]
+        image[:] = self._unexplained(products)
+        self.diagonal[:, self.steps] = np.einsum("fs,fs->f", image, self.pulls())
+        self.steps += 1
+        known = self.directions[:, : self.steps]
+        # Once leaves the directions short of orthogonal.
+        self._extend(self._unexplained(self._beyond(known, self._beyond(known, image))))
+        if self.steps == self.next_check:
+            self.next_check = min(self.steps + max(2, self.steps // 5), _MAX_STEPS)
+            self._check()
+
+    def _beyond(self, known: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """Return what is left of each fold's vector after a fit on its orthonormal rows."""
+        overlaps = known @ (vectors * self.weights)[:, :, None]
+        return vectors - (overlaps.swapaxes(1, 2) @ known)[:, 0]
+
+    def _unexplained(self, vectors: np.ndarray) -> np.ndarray:
+        return self._beyond(self.bases, vectors)
+
+    def _extend(self, vectors: np.ndarray) -> None:
+        lengths = np.sqrt(np.einsum("fs,fs,fs->f", vectors, vectors, self.weights))
+        # Once the space is exhausted, only rounding is left.
+        lengths[lengths <= 1e-9 * max(self.diagonal.max(), 1e-3)] = 0
+        self.lengths[:, self.steps] = lengths
+        scales = 1 / np.where(lengths > 0, lengths, np.inf)
+        self.directions[:, self.steps] = vectors * (self.weights > 0) * scales[:, None]
+
+    def _check(self) -> None:
+        steps, whole, index = self.steps, self.whole, np.arange(self.steps)
+        gram = np.zeros((len(self.weights), steps, steps))
+        gram[:, index, index] = self.diagonal[:, :steps]
+        gram[:, index[1:], index[:-1]] = self.lengths[:, 1:steps]
+        values, vectors = np.linalg.eigh(gram)
+        penalties = (values[whole, -1] or 1) * self.grid[:, None]
+        starts = self.lengths[:, :1, None] * vectors[:, :1]
+        # For each space and penalty, the coefficient of each direction, and the system's residual.
+        duals = starts / (values.clip(0)[:, None] + penalties) @ vectors.swapaxes(1, 2)
+        gaps = (duals[..., -1] * self.lengths[:, steps, None]) ** 2
+        losses = self._held_out_losses(duals)
+        scores = losses
+        if len(duals) > whole + 1:
+            left = penalties * duals[whole:]  # what the fit leaves of the response and the probes
+            squares = (left**2).sum(axis=2) + gaps[whole:]
+            slack = self.lengths[whole + 1 :, 0] @ left[1:, :, 0] / _PROBES
+            freedom = np.count_nonzero(self.weights[whole]) * slack**2 / squares[1:].mean(axis=0)
+            scores = discounted(squares[0] / slack**2, freedom)
+            scores[losses > _VETO * losses.min()] = np.inf
+        best = int(scores.argmin())
         # The next smaller penalty must be solved too, or it might yet turn out better.
-        if step == _MAX_STEPS or (np.array(gaps)[:, : best + 2] <= _TOLERANCE * sizes).all():
-            break
-    return y - errors[-1][best]
+        error = losses[best] * self.weights[whole].sum() + 1e-8 * self.lengths[whole, 0] ** 2
+        solved = gaps[: whole + 1, max(best - 1, 0) :] <= _TOLERANCE**2 * error
+        if solved.all() or steps == _MAX_STEPS:
+            fitted = (duals[:whole, best, None] @ self.images[:whole, :steps])[:, 0]
+            dual = duals[whole, best] @ self.directions[whole, :steps] * self.weights[whole]
+            self.solution = self.fold.target - self.residuals[:whole] + fitted, dual
+
+    def _held_out_losses(self, duals: np.ndarray) -> np.ndarray:
+        tests = (self.fold.problem.test > 0) * self.weights[self.whole]
+        sums = np.zeros(len(self.grid))
+        for k, test in enumerate(tests):
+            held = test > 0
+            misfits = self.residuals[k, held] - duals[k] @ self.images[k, : self.steps][:, held]
+            sums += misfits**2 @ test[held]
+        return sums / tests.sum()
+
+
+def discounted(errors: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Add to leave-one-out errors their standard deviation.
+
+    Near interpolation they rest on a few degrees of freedom, and may be small by luck.
+    """
+    return errors * (1 + np.sqrt(2 / freedom))

@@ -1,7 +1,7 @@
 """Each loss as a weighted least-squares problem, so that one set of kernels serves them all."""
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, log_expit, softmax
 
 
 class SquaredLoss:
@@ -48,3 +48,8 @@ class LogisticLoss:
 
 
 Loss = SquaredLoss | LogisticLoss
+
+
+def probabilities(odds: np.ndarray) -> np.ndarray:
+    """Normalise columns of log-odds: of each class against the rest, or of the second of two."""
+    return softmax(log_expit(np.hstack([-odds, odds]) if odds.shape[1] == 1 else odds), axis=1)

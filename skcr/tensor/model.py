@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skcr._parallel import serial_blas
-from skcr.tensor.background import Member, dense_members, ridge, stack
+from skcr.tensor.background import Member, credence, dense_members, stack
 from skcr.tensor.boosting import Boosted, Record, Settings, boost, boost_fixed
 from skcr.tensor.folds import Fold, Problem
 from skcr.tensor.kernels import support
+from skcr.tensor.ridge import ridges
 from skcr.tensor.solvers import split_factors
 
 
@@ -37,16 +37,17 @@ def fit_model(
 ) -> Model:
     """Fit the sparse part, and blend it with a dense one if asked."""
     tensor = problem.design.tensor
-    with serial_blas():
-        boosted = (
-            boost(problem, settings) if penalty is None else boost_fixed(problem, settings, penalty)
-        )
+    boosted = (
+        boost(problem, settings) if penalty is None else boost_fixed(problem, settings, penalty)
+    )
     components, folds, record, _ = boosted
     predictions, share, dense = np.array([fold.prediction for fold in folds]), 1.0, None
     if penalty is None:
         predictions, share, dense = _blend(problem, boosted, predictions, background)
     elif background:
-        (predictions, _), dense = ridge(folds[0], tensor.data)
+        (ridge,) = ridges(folds[0])
+        kept = credence(folds[0], ridge.held_out)
+        predictions, dense = predictions + kept * (ridge.held_out - predictions), kept * ridge.coef
     if components and not share:
         record.discard("The sparse part added nothing to the blend.")
     components = [(share * weight, component) for weight, component in components if share]
@@ -81,7 +82,7 @@ def _blend(
         return predictions, 1.0, None
     if boosted.components:
         members.append(Member(predictions, optimism=1 + len(boosted.record.penalties)))
-    shares, predictions = stack(problem, members)
+    shares, predictions = stack(problem, members, tested=not background)
     parts = (share * coef for share, (_, coef) in zip(shares, others, strict=False))
     return predictions, shares[-1], reduce(np.add, parts) if others else None
 

@@ -70,7 +70,8 @@ def surf_path(
     tol : float, default=1e-4
         The least gain in the objective for which a move is made at the current ``lambda``.
     max_steps : int, default=1000
-        The most points to return.
+        The most points to return. Each holds whatever follows, so a path that ends here warns
+        only if it was asked to reach a ``min_penalty`` above 0.
     min_penalty : float, default=0.0
         Stop before ``lambda`` falls below this.
 
@@ -99,10 +100,16 @@ def surf_path(
     lambdas: list[float] = []
     points = []
     started = not solver.ended
-    while started and len(lambdas) < solver.steps and solver.penalty >= min_penalty:
+    while started and len(lambdas) < min(solver.steps, max_steps) and solver.penalty >= min_penalty:
         lambdas.append(solver.penalty)
         points.append(solver.factors.copy())
-        solver.advance(fit, float(min_penalty), min(solver.steps + 1, max_steps))
+        solver.advance(fit, float(min_penalty), solver.steps + 1)
+    if min_penalty and len(lambdas) == max_steps < solver.steps:
+        message = (
+            f"The path reached max_steps={max_steps} at lambda={lambdas[-1]:g}, above "
+            f"min_penalty={min_penalty:g}. Raise max_steps, or step_size."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
     joined = np.reshape(points, (len(points), solver.factors.size))
     return SurfPath(np.array(lambdas), *split_factors(tensor, joined))
 

@@ -45,7 +45,7 @@ def outer_folds(cohort: Cohort, cv: Any, seed: int) -> list[Split]:
             raise ValueError(
                 f"{cv} folds need at least {cv} {kind}, but there are {units.max() + 1}. Lower cv."
             )
-        grouping = None if cohort.groups is None else units
+        grouping = None if cohort.groups is None and units.max() + 1 == len(units) else units
         splits = k_folds(int(cv), cohort.outcome, cohort.classes is not None, grouping, seed)
     else:
         splits = check_cv(cv).split(cohort.X, cohort.y, cohort.groups)
@@ -59,10 +59,11 @@ def outer_folds(cohort: Cohort, cv: Any, seed: int) -> list[Split]:
             )
         if len(leaked := test[np.isin(units[test], units[train])]):
             names = cohort.index[leaked] if cohort.groups is None else cohort.groups[leaked]
+            copies = "" if cohort.groups is not None else ", or on exact copies of them"
             raise ValueError(
                 f"Fold {number} both trains and tests on the {kind} "
-                f"{examples(dict.fromkeys(names))}. Give cv a number, or a splitter that keeps "
-                f"{kind} apart."
+                f"{examples(dict.fromkeys(names))}{copies}. Give cv a number, or a splitter that "
+                f"keeps {kind} apart."
             )
         if cohort.classes is not None and len(absent := np.setdiff1d(cohort.y, cohort.y[train])):
             raise ValueError(

@@ -86,9 +86,9 @@ class Alternating:
                 l1, l2 = other_norms(tensor, factors, mode)
                 contract(tensor, factors, mode, False, self.Z)
                 penalties = floor * l1, self.alpha * l2
-                members = np.arange(start, stop)
-                gain += descend(self.Z, members, fit, factors, *penalties, self.tol, 21)
-                if not factors[start:stop].any():
+                members, factor = np.arange(start, stop), factors[start:stop]
+                gain += descend(self.Z, members, fit, factor, *penalties, self.tol, 21)[0]
+                if not factor.any():
                     factors[:] = self.start
                     return True
             if gain <= self.tol:

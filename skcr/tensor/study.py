@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_random_state
 
-from skcr._checks import check_choice, check_number, require_memory
-from skcr.tensor.baselines import BASELINES, Fold, standardised_rows
+from skcr._checks import check_choice, check_number
+from skcr.tensor.baselines import BASELINES, Task, make_task
 from skcr.tensor.cohort import Cohort, make_cohort, steps_of
 from skcr.tensor.resampling import Split, k_folds, outer_folds, permutation, permutation_scheme
 from skcr.tensor.scores import LOWER_IS_BETTER, metrics, score_table
@@ -236,41 +236,35 @@ def _run_fold(
         return model, {}
     predicted = {MODEL: cohort.predict(model, test)}
     if names:
-        fold = _baseline_fold(cohort, model, split, seed)
-        predicted |= {name: BASELINES[name](fold) for name in names}
+        task = _baseline_task(cohort, model, split, seed)
+        predicted |= {name: BASELINES[name](task) for name in names}
     return model, predicted
 
 
-def _baseline_fold(cohort: Cohort, model: Any, split: Split, seed: int) -> Fold:
+def _baseline_task(cohort: Cohort, model: Any, split: Split, seed: int) -> Task:
     """Give the baselines what the model's last step was given."""
-    train, samples = split[0], np.concatenate(split)
     *transformers, last = steps_of(model)
-    shape = getattr(last, "tensor_shape_", cohort.X.shape[1:])
-    X, rows = cohort.X, samples
+    X, shape = cohort.X, getattr(last, "tensor_shape_", cohort.X.shape[1:])
     if transformers and hasattr(last, "tensor_shape_"):
-        X, rows = cohort.inputs(samples), np.arange(len(samples))
+        X = cohort.inputs(np.arange(len(X)))
         for step in transformers:
             X = np.asarray(step.transform(X))
-    flat, size = X.reshape(len(X), -1), math.prod(shape)
-    covariates = flat[rows, size:] if flat.shape[1] > size else cohort.covariates[samples]
-    entries = np.arange(size)
-    if modes := getattr(last, "symmetric_modes_", None):
-        entries = entries[entries <= entries.reshape(shape).swapaxes(*modes).ravel()]
-    # The standardised copy, the elastic net's coefficients, and ridge's eigenvectors.
-    needed = (4 * len(samples) + 400) * len(entries) + 48 * len(train) * min(
-        len(train), len(entries)
-    )
-    require_memory(needed, "A fold's baselines", "Pass baselines=().")
+    size = math.prod(shape)
+    covariates = X[:, size:] if X[0].size > size else cohort.covariates
+    symmetric = "auto" if getattr(last, "symmetric_modes_", None) else False
 
-    y, classify = cohort.outcome[train], cohort.classes is not None
-    units = pd.factorize(cohort.units[train])[0]
-    grouped = 1 < units.max() + 1 < len(train)
+    y, classify = cohort.outcome[split[0]], cohort.classes is not None
+    units = pd.factorize(cohort.units[split[0]])[0]
+    grouped = 1 < units.max() + 1 < len(y)
     most = units.max() + 1 if grouped else max(2, np.bincount(y).min()) if classify else len(y)
     stratify = classify and not grouped
-    inner = k_folds(min(_INNER_FOLDS, most), y, stratify, units if grouped else None, seed)
-    standardised = standardised_rows(flat, rows, entries, covariates, len(train))
-    n_classes = y.max() + 1 if classify else 0
-    return Fold(*standardised, y, n_classes, [held for _, held in inner], grouped)
+    folds = k_folds(min(_INNER_FOLDS, most), y, stratify, units if grouped else None, seed)
+    inner = [held for _, held in folds]
+    try:
+        return make_task(X, shape, symmetric, covariates, y, classify, split, inner, grouped)
+    except ValueError as error:
+        message = f"The baselines need X without NaN or infinity. Or pass baselines=(). {error}"
+        raise ValueError(message) from error
 
 
 def _null_metrics(cohort: Cohort, folds: list[Split], shuffle: np.ndarray) -> dict[str, float]:

@@ -21,6 +21,7 @@ class Units(NamedTuple):
     whitening: np.ndarray  # maps centred covariates to the whitened ones
 
 
+@np.errstate(over="ignore", invalid="ignore")  # the error below says more
 def attributes(model: Model, design: Design, units: Units) -> dict[str, Any]:
     """Return the fitted attributes of one model."""
 
@@ -44,6 +45,8 @@ def attributes(model: Model, design: Design, units: Units) -> dict[str, Any]:
         background = design.spread(units.y_scale * model.background)
     trailing = unwhiten(model.unpenalised) + correction(slice(None), total)
     coef = np.append(sparse + background, trailing[:-1])
+    if not np.isfinite(coef).all():
+        raise ValueError("The coefficients overflow: X is too small beside y. Change their units.")
 
     # Each component as a sparse linear function of the flat columns and, last, a constant.
     pieces = [

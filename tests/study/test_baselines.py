@@ -1,17 +1,13 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
-from scipy.special import expit
-from sklearn.linear_model import ElasticNet, ElasticNetCV, LogisticRegression, Ridge
+from sklearn.linear_model import ElasticNetCV, LogisticRegression, Ridge, RidgeCV
 from sklearn.metrics import log_loss, r2_score
 from sklearn.preprocessing import StandardScaler
 
-from skcr.tensor import baselines
-from skcr.tensor.baselines import BASELINES, Fold, standardised_rows
-from skcr.tensor.elastic_net import elastic_net_path
+from skcr.tensor import baselines, ridge
+from skcr.tensor.baselines import BASELINES, make_task
 
 
 def problem(n=90, p=40, q=2, seed=0):
@@ -22,13 +18,9 @@ def problem(n=90, p=40, q=2, seed=0):
 
 
 def make_fold(X, C, y, n_train, n_classes=0, grouped=False):
-    rows = standardised_rows(X, np.arange(len(X)), np.arange(X.shape[1]), C, n_train)
-    return Fold(*rows, y[:n_train], n_classes, np.array_split(np.arange(n_train), 5), grouped)
-
-
-def path_options(l1_ratio, n_fits):
-    mixtures = np.tile([l1_ratio, 1 - l1_ratio], (n_fits, 1))
-    return {"mixtures": mixtures, "running": np.ones(n_fits, bool), "n_free": 1, "tol": 1e-12}
+    split = np.split(np.arange(len(X)), [n_train])
+    inner = np.array_split(split[0], 5)
+    return make_task(X, X.shape[1:], False, C, y[:n_train], n_classes > 0, split, inner, grouped)
 
 
 def dense_ridge(Z, C, y, train, penalty):
@@ -38,73 +30,39 @@ def dense_ridge(Z, C, y, train, penalty):
     return design @ np.linalg.solve(normal, design[train].T @ y[train])
 
 
-@given(st.integers(0, 100), st.sampled_from([3, 60]), st.sampled_from([0.1, 0.9]))
-def test_path_matches_scikit_learn_in_every_fold(seed, p, ratio):
-    X, _, y = problem(40, p, 0, seed)
-    features = np.vstack([np.ones(40), X.T]).astype(np.float32)
-    weights = np.array([np.ones(40) / 40, np.r_[np.zeros(10), np.ones(30) / 30]])
-    penalties = np.geomspace(2, 0.1, 6)
-    options = path_options(ratio, 2) | {"logistic": False}
-    *_, (coef, linear) = elastic_net_path(features, np.array([y, y]), weights, penalties, **options)
-    for fit, rows in enumerate([slice(None), slice(10, None)]):
-        peer = ElasticNet(alpha=0.1, l1_ratio=ratio, tol=1e-10, max_iter=10**5).fit(
-            X[rows], y[rows]
-        )
-        assert_allclose(coef[fit, 1:], peer.coef_, atol=1e-3)
-        assert_allclose(linear[fit], peer.predict(X), atol=3e-3)
-
-
-@pytest.mark.parametrize("ratio", [0, 0.9])
-def test_logistic_path_meets_the_optimality_conditions(ratio):
-    X, _, y = problem(60, 80)
-    features, target = np.vstack([np.ones(60), X.T]).astype(np.float32), 1.0 * (y > 1)
-    penalties = np.geomspace(1, 0.01, 12)
-    options = path_options(ratio, 1) | {"logistic": True}
-    path = elastic_net_path(features, target[None], np.full((1, 60), 1 / 60), penalties, **options)
-    for penalty, (coef, _) in zip(penalties, path, strict=True):
-        slopes, w = features @ (target - expit(coef[0] @ features)) / 60, coef[0, 1:]
-        pull = slopes[1:] - penalty * (1 - ratio) * w
-        assert abs(slopes[0]) < 1e-4
-        assert_allclose(pull[w != 0], penalty * ratio * np.sign(w[w != 0]), atol=1e-4)
-        assert (np.abs(pull) <= penalty * ratio + 1e-4).all()
-
-
-@pytest.mark.parametrize("grouped", [False, True])
-@pytest.mark.parametrize("p", [5, 100])
-def test_ridge_is_tuned_by_exact_cross_validation(grouped, p):
-    X, C, y = problem(70, p)
-    Z, train = StandardScaler().fit(X[:50]).transform(X), np.arange(50)
-    fold = make_fold(X, C, y, 50, grouped=grouped)
-    squares = baselines._principal_components(fold)[1]
-    largest, smallest = 100 * squares[-1], 0.01 * np.median(squares)
+@pytest.mark.parametrize(("grouped", "decomposed"), [(False, 256), (True, 256), (True, 0)])
+@pytest.mark.parametrize("p", [4, 60, 200])
+def test_ridge_is_tuned_by_cross_validation(grouped, decomposed, p, monkeypatch):
+    monkeypatch.setattr(ridge, "_DECOMPOSED", decomposed)
+    monkeypatch.setattr(ridge, "_GRID", grid := np.logspace(-3, 1, 5))
+    monkeypatch.setattr(ridge, "discounted", lambda errors, _: errors)
+    X, C, y = problem(100, p)
+    Z, train = StandardScaler().fit(X[:80]).transform(X), np.arange(80)
+    free = np.column_stack([np.ones(80), C[:80]])
+    largest = np.linalg.norm(Z[:80] - free @ np.linalg.lstsq(free, Z[:80], rcond=None)[0], 2) ** 2
 
     def error(penalty):
         return sum(
             np.sum((y - dense_ridge(Z, C, y, np.setdiff1d(train, held), penalty))[held] ** 2)
-            for held in (fold.inner if grouped else train[:, None])
+            for held in (np.split(train, 5) if grouped else train[:, None])
         )
 
-    best = min(largest / 2.0 ** np.arange(np.log2(largest / smallest)), key=error)
-    assert_allclose(BASELINES["ridge"](fold), dense_ridge(Z, C, y, train, best)[50:], atol=1e-3)
+    expected = dense_ridge(Z, C, y, train, min(largest * grid, key=error))[80:]
+    predicted = BASELINES["ridge"](make_fold(X, C, y, 80, grouped=grouped))
+    assert_allclose(predicted, expected, atol=1e-6 if decomposed else 0.05)
 
 
-@pytest.mark.parametrize("p", [4, 60, 200])
-def test_iterative_ridge_matches_the_dense_solution(p, monkeypatch):
-    X, C, y = problem(100, p)
-    Z, train = StandardScaler().fit(X[:80]).transform(X), np.arange(80)
-    fold = make_fold(X, C, y, 80)
-    penalties = np.sum(fold.features**2) / min(p, 100) * 2.0 ** np.arange(14, -8, -1)
-
-    def error(penalty):
-        fits = [dense_ridge(Z, C, y, np.setdiff1d(train, held), penalty) for held in fold.inner]
-        return sum(np.sum((y - fit)[held] ** 2) for fit, held in zip(fits, fold.inner, strict=True))
-
-    monkeypatch.setattr(baselines, "_MOST_COMPONENTS", 0)
-    expected = dense_ridge(Z, C, y, train, min(penalties, key=error))[80:]
-    assert_allclose(BASELINES["ridge"](fold), expected, atol=0.01)
-    assert_allclose(
-        BASELINES["ridge"](make_fold(0 * X, C, y, 80)), BASELINES["covariates"](fold), atol=1e-4
-    )
+@pytest.mark.parametrize("p", [280, 900])
+@pytest.mark.parametrize("decay", [0, 1.5])
+def test_an_iterated_ridge_is_as_accurate_as_leave_one_out(p, decay):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(900, p)) / np.arange(1, p + 1) ** decay @ rng.normal(size=(p, p))
+    y = X @ rng.normal(size=p)
+    y = y / y.std() + rng.normal(size=900) * (0.01 if decay else 0.5)
+    Z = StandardScaler().fit(X[:300]).transform(X)
+    peer = RidgeCV(np.logspace(-4, 6, 31)).fit(Z[:300], y[:300]).predict(Z[300:])
+    ours = BASELINES["ridge"](make_fold(X.astype("f4"), X[:, :0], y, 300))
+    assert np.mean((ours - y[300:]) ** 2) < 1.04 * np.mean((peer - y[300:]) ** 2)
 
 
 def test_cpm_matches_the_protocol():
@@ -152,7 +110,7 @@ def test_stopping_early_loses_nothing_under_a_global_signal(name, n_classes, mon
         fold = make_fold(X, X[:, :0], 1 * (y > 0) if n_classes else y, 200, n_classes)
         early = BASELINES[name](fold)
         with monkeypatch.context() as patch:
-            patch.setattr(baselines, "_PATIENCE", 99)
+            patch.setattr(baselines, "_EFFORT", baselines._EFFORT._replace(patience=99))
             assert_allclose(early, BASELINES[name](fold), atol=1e-3)
 
 
@@ -166,7 +124,11 @@ def test_units_and_other_test_samples_change_nothing(name):
 
 
 @pytest.mark.parametrize("name", ["ridge", "elastic net", "CPM"])
-def test_constant_features_and_collinear_covariates_leave_least_squares(name):
+@pytest.mark.parametrize("decomposed", [256, 0])
+def test_constant_features_and_collinear_covariates_leave_least_squares(
+    name, decomposed, monkeypatch
+):
+    monkeypatch.setattr(ridge, "_DECOMPOSED", decomposed)
     X, C, y = problem()
     fold = make_fold(0 * X + 0.1, np.hstack([C, C, 0 * C]), y, 70)
     expected = Ridge(alpha=1e-9).fit(C[:70], y[:70]).predict(C[70:])

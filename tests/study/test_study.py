@@ -60,6 +60,22 @@ class Spy(RegressorMixin, BaseEstimator):
         return np.zeros(len(X))
 
 
+def test_copies_of_a_sample_are_not_tested_on_their_original():
+    noise = make_tensor_regression(60, (10, 10), snr=0, random_state=0)
+    X, y = np.tile(noise.X, (2, 1, 1)), np.tile(noise.y, 2)
+    study = run_study(QUICK, X, y)
+    assert np.array_equal(*np.split(study.predictions["fold"].to_numpy(), 2))
+    assert study.scores.query("metric == 'r2'")["value"].max() < 0.1
+    with pytest.raises(ValueError, match="exact copies"):
+        run_study(QUICK, X, y, cv=KFold(3))
+
+
+def test_cv_none_in_the_estimator_adapts_to_few_groups():
+    model = BoostedTensorRegressor(cv=None)
+    study = run_study(model, DATA.X, DATA.y, groups=np.arange(len(DATA.y)) % 4, cv=4, baselines=())
+    assert [fitted.cv for fitted in study.fold_models] == [3] * 4
+
+
 def test_predictions_are_those_of_cross_val_predict():
     cv, y = KFold(3, shuffle=True, random_state=1), pd.Series(DATA.y).rename(index="s{}".format)
     study = run_study(QUICK, DATA.X, y, cv=cv)

@@ -1,46 +1,142 @@
 """The dense part against scikit-learn's ridge and elastic net."""
 
+from functools import reduce
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from sklearn.linear_model import ElasticNetCV, RidgeCV
+from scipy.special import expit
+from sklearn.linear_model import ElasticNet, ElasticNetCV, RidgeCV
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skcr import BoostedTensorRegressor
+from skcr import BoostedTensorClassifier, BoostedTensorRegressor
 from skcr.datasets import load_serology, make_tensor_regression
-from skcr.tensor import background
+from skcr.tensor import krylov, ridge
 from skcr.tensor.design import make_design
+from skcr.tensor.elastic_net import Effort, elastic_net
 from skcr.tensor.folds import Fold, Problem, whiten
 from skcr.tensor.inputs import fold_weights
-from skcr.tensor.losses import SquaredLoss
+from skcr.tensor.losses import LogisticLoss, SquaredLoss
+from skcr.tensor.whitening import whitening_metric
+
+EXACT = Effort(rough=False, tol=1e-13, least_gain=0, patience=99)
 
 
-@pytest.mark.parametrize("shuffled", [True, False])
-@pytest.mark.parametrize("shape", [(3, 3), (8, 8)])
-def test_ridge_and_its_held_out_predictions_match_dense_solves(monkeypatch, shape, shuffled):
-    monkeypatch.setattr(background, "_RIDGE_GRID", np.array([0.3]))
-    data = make_tensor_regression(30, shape, n_covariates=2, random_state=0)
-    weights = np.random.default_rng(0).dirichlet(np.full(30, 5))
+def make_problem(data, weights=None, n_folds=3, shuffled=False, classify=False):
+    X, y = data.X, 1.0 * (data.y > 0) if classify else data.y
+    weights = np.full(len(y), 1 / len(y)) if weights is None else weights
     basis, _ = whiten(data.covariates.T.copy(), weights)
-    design = make_design(data.X, shape, weights, basis, False, True, 3, lambda f, xs: [*map(f, xs)])
-    folds = fold_weights(data.X, data.y, weights, None, KFold(30 if shuffled else 3), False, None)
-    problem = Problem(
-        design, data.y, SquaredLoss(), basis, weights, np.arange(30), *folds, shuffled
+    design = make_design(X, X.shape[1:], weights, basis, "auto", True, 3, lambda f, x: [*map(f, x)])
+    folds = fold_weights(X, y, weights, None, KFold(n_folds), False, None)
+    loss = LogisticLoss() if classify else SquaredLoss()
+    return Problem(design, y, loss, basis, weights, np.arange(len(y)), *folds, shuffled)
+
+
+@pytest.mark.parametrize(
+    ("shuffled", "decomposed"), [(True, 256), (False, 256), (True, 0), (False, 0)]
+)
+@pytest.mark.parametrize("shape", [(3, 3), (8, 8)])
+def test_ridges_and_their_held_out_predictions_match_dense_solves(
+    monkeypatch, shape, shuffled, decomposed
+):
+    monkeypatch.setattr(ridge, "_GRID", np.array([0.3]))
+    monkeypatch.setattr(ridge, "_DECOMPOSED", decomposed)
+    monkeypatch.setattr(krylov, "_TOLERANCE", 1e-11)
+    data = make_tensor_regression(30, shape, n_covariates=2, random_state=0)
+    rng = np.random.default_rng(0)
+    weights = rng.dirichlet(np.full(30, 5))
+    problem = make_problem(data, weights, 30 if shuffled else 3, shuffled)
+    Z = problem.design.tensor.data.T
+    roots = np.eye(Z.shape[1]), rng.normal(size=(Z.shape[1], Z.shape[1]))
+    fits = ridge.ridges(Fold(problem, weights), [None, lambda coef: coef @ roots[1] @ roots[1].T])
+
+    for fit, root in zip(fits, roots, strict=True):
+        F = Z @ root
+        A = np.column_stack([F, data.covariates, np.ones(30)])
+        penalty = (
+            0.3 * np.linalg.eigvalsh(F.T * weights @ F)[-1] * np.diag([1] * len(root) + [0] * 3)
+        )
+        whole, *parts = (
+            np.linalg.solve(A.T * w @ A + penalty, A.T * w @ data.y)
+            for w in [weights, *problem.train]
+        )
+        assert_allclose(fit.coef, root @ whole[:-3], atol=1e-7)
+        for part, test, predicted in zip(parts, problem.test, fit.held_out, strict=True):
+            assert_allclose(predicted[test > 0], (A @ part)[test > 0], atol=1e-7)
+
+
+@pytest.mark.parametrize(("shape", "symmetric"), [((5, 4, 3), False), ((6, 6), True)])
+def test_the_whitening_prior_is_a_kronecker_product(shape, symmetric):
+    data = make_tensor_regression(200, shape, correlation=0.8, symmetric=symmetric, random_state=0)
+    problem = make_problem(data)
+    design = problem.design
+    copies = np.eye(len(design.entries))[design.tensor.rows] * (design.tensor.rows > 0)[:, None]
+    dense, powers = (copies @ design.tensor.data).reshape(*shape, 200), []
+    for mode, size in enumerate(shape):
+        rows = np.moveaxis(dense, mode, 0).reshape(size, -1)
+        values, vectors = np.linalg.eigh(rows @ rows.T)
+        powers.append(vectors * (values / values.mean() + 0.1) ** -0.7 @ vectors.T)
+    metric = whitening_metric(design, problem.weights)
+    expected = copies.T @ reduce(np.kron, powers) @ copies
+    assert_allclose(metric(np.eye(len(expected))), expected, atol=1e-9)
+
+
+def test_independent_rows_are_not_whitened():
+    problem = make_problem(make_tensor_regression(100, (12, 9), random_state=0))
+    assert whitening_metric(problem.design, problem.weights) is None
+
+
+@given(st.integers(0, 100), st.sampled_from([3, 60]), st.sampled_from([0.1, 0.9]))
+def test_the_elastic_net_matches_scikit_learn_in_every_fold(seed, size, ratio):
+    data = make_tensor_regression(40, (size,), correlation=0.5, snr=50, random_state=seed)
+    problem = make_problem(data)
+    fit, mean = elastic_net(problem, 0.1 * np.array([[2 * ratio, 1 - ratio]]), EXACT)
+    Z = problem.design.tensor.data.T
+    whole, *parts = (
+        ElasticNet(alpha=0.1, l1_ratio=ratio, tol=1e-12, max_iter=10**5).fit(Z, data.y, weights)
+        for weights in [problem.weights, *problem.train]
     )
-    member, coef = background.ridge(Fold(problem, weights), design.tensor.data)
+    if problem.held_out_loss([p.predict(Z) for p in parts])[0] > data.y.var():
+        return  # the empty model is as good
+    assert_allclose(fit.coef, whole.coef_, atol=1e-4)
+    assert_allclose(mean, np.mean([part.coef_ for part in parts], axis=0), atol=1e-4)
+    assert_allclose(fit.held_out, [part.predict(Z) for part in parts], atol=1e-4)
 
-    Z = design.tensor.data.T
-    A = np.column_stack([Z, data.covariates, np.ones(30)])
-    penalty = 0.3 * np.linalg.eigvalsh(Z.T * weights @ Z)[-1] * np.diag([1] * len(coef) + [0] * 3)
 
-    def solve(w):
-        return np.linalg.solve(A.T * w @ A + penalty, A.T * w @ data.y)
+@pytest.mark.parametrize(("l1", "l2"), [(0, 0.3), (0.08, 0.01)])
+def test_the_logistic_net_meets_the_optimality_conditions(l1, l2):
+    data = make_tensor_regression(120, (80,), n_active=3, snr=50, random_state=0)
+    problem = make_problem(data, classify=True)
+    w, Z = elastic_net(problem, np.array([[l1, l2]]), EXACT)[0].coef, problem.design.tensor.data
+    chance = expit(Fold(problem, problem.weights, w @ Z).prediction)
+    pull = 2 * Z @ (problem.y - chance) / 120 - 2 * l2 * w
+    assert w.any() and (np.abs(pull) <= l1 + 1e-4).all()
+    assert_allclose(pull[w != 0], l1 * np.sign(w[w != 0]), atol=1e-4)
 
-    assert_allclose(coef, solve(weights)[:-3], atol=1e-9)
-    for train, test, predicted in zip(*folds, member.held_out, strict=True):
-        assert_allclose(predicted[test > 0], (A @ solve(train))[test > 0], atol=1e-9)
+
+@pytest.mark.parametrize(
+    ("kind", "n_samples", "options"),
+    [
+        (BoostedTensorRegressor, 40, {}),
+        (BoostedTensorRegressor, 300, {}),
+        (BoostedTensorRegressor, 40, {"penalty": 5}),
+        (BoostedTensorRegressor, 40, {"penalty": 5, "cv": KFold(4)}),
+        (BoostedTensorRegressor, 60, {"n_covariates": 10}),
+        (BoostedTensorClassifier, 60, {}),
+    ],
+)
+def test_noise_mostly_leaves_the_background_empty(kind, n_samples, options):
+    empty = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(n_samples, 300 + options.get("n_covariates", 0)))
+        model = kind(tensor_shape=(20, 15), background="ridge", random_state=0, **options)
+        empty.append(not model.fit(X, rng.random(n_samples) < 0.5).coef_tensor_.any())
+    assert np.mean(empty) >= 0.6  # what is left is small: chance gains are mostly taken off
 
 
 def signals(kind):

@@ -70,6 +70,14 @@ def test_flat_framed_and_listed_input_give_one_model():
     assert SelectFromModel(flat).fit(FLAT, y).get_support()[np.abs(DATA.coef).argmax()]
 
 
+def test_select_from_model_with_a_threshold_keeps_the_used_columns():
+    for penalty, any_used in [(5, False), (0.2, True)]:
+        model = regressor(tensor_shape=(6, 6), penalty=penalty).fit(FLAT, y)
+        kept = SelectFromModel(model, threshold=1e-300).fit(FLAT, y).get_support()
+        assert_array_equal(kept, model.coef_ != 0)
+        assert kept.any() == any_used
+
+
 @pytest.fixture(scope="module")
 def large():
     return make_tensor_regression(130, (65, 64), rank=1, dtype=np.float32, random_state=0)
@@ -149,6 +157,7 @@ def spoil(array, index, value):
         ({}, {"y": 1e200 * y}, "Change its units"),
         ({}, {"y": 1e-200 * y}, "Change its units"),
         ({"n_covariates": 1}, {"X": spoil(FLAT, (3, -1), 1e200)}, "Change its units"),
+        ({}, {"X": 1e-250 * X, "y": 1e100 * y}, "Change their units"),
         ({}, {"y": y[:-1]}, "inconsistent numbers"),
         ({}, {"X": X[:4], "y": y[:4]}, "n_samples=4.*Lower cv"),
         ({}, {"groups": SITES % 3}, "n_groups=3.*Lower cv"),

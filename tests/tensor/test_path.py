@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNet
 
 from skcr import surf_path
@@ -162,3 +163,13 @@ def test_unusable_values_are_refused_rather_than_giving_an_empty_path():
     ]:
         with pytest.raises(ValueError, match=message):
             surf_path(samples, y)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_short_path_warns_only_if_it_misses_the_penalty_asked_for():
+    data = make_tensor_regression(100, (6, 5), random_state=0)
+    count = len(surf_path(data.X, data.y, min_penalty=0.2).lambdas)
+    assert len(surf_path(data.X, data.y, max_steps=count, min_penalty=0.2).lambdas) == count
+    assert len(surf_path(data.X, data.y, max_steps=3).lambdas) == 3
+    with pytest.warns(ConvergenceWarning, match="above min_penalty=0.2"):
+        surf_path(data.X, data.y, max_steps=count - 1, min_penalty=0.2)

@@ -104,11 +104,22 @@ def test_a_block_with_no_outstanding_entry_is_found(background):
 
 @pytest.mark.parametrize("background", [None, "ridge"])
 @pytest.mark.parametrize(
-    ("a", "b", "c", "d"), [(1, 5, 1, 26), (1e-3, 0, 1e3, 0), (1e30, 0, 1e-30, 0)]
+    ("a", "b", "c", "d"),
+    [(1, 5, 1, 26), (1e-3, 0, 1e3, 0), (1e200, 0, 1e-30, 0), (1e-200, 0, 1, 0)],
 )
 def test_units_do_not_matter(a, b, c, d, background):
     moved = fit(a * X + b, c * y + d, background=background).predict(a * X + b)
     assert_allclose((moved - d) / c, fit(background=background).predict(X), atol=1e-6)
+
+
+def test_tiny_units_do_not_matter_under_one_scale():
+    tiny = fit(1e-200 * X, scaling="global").predict(1e-200 * X)
+    assert_allclose(tiny, fit(scaling="global").predict(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(160) % 8])
+def test_cv_none_is_the_default(groups):
+    assert_array_equal(fit(cv=None, groups=groups).coef_, fit(groups=groups).coef_)
 
 
 def test_a_fixed_penalty_gives_that_point_of_the_path():
