@@ -29,7 +29,7 @@ def dense_members(problem: Problem, sparse: np.ndarray) -> list[tuple[Member, np
     out, since it would only repeat some of that part's entries.
     """
     null = Fold(problem, problem.weights)
-    metric = whitening_metric(problem.design, null.weights)
+    metric = whitening_metric(problem)
     fits = ridges(null, [None, metric] if metric else [None])
     members = [(Member(fit.held_out, k), fit.coef) for k, fit in enumerate(fits)]
     net, mean = elastic_net(problem, highest_penalty(null) * _NET_PENALTIES, _NET_EFFORT)
@@ -77,7 +77,7 @@ def credence(fold: Fold, held_out: np.ndarray, optimism: float = 0.0) -> float:
     Scaling a fit by it empties one that found nothing, and barely touches a clear one.
     """
     problem, fit, rivals = fold.problem, fold.fit, []
-    if problem.shuffled:  # leave one out, as a ridge may, or that alone would look like a gain
+    if problem.may_leave_one_out:  # as a ridge does, or that alone would look like a gain
         slack = 1 - (fit.basis**2 * fit.weights).sum(axis=0)
         errors = np.where(slack > 1e-5, fit.residual / slack.clip(1e-5), 0)
         rivals.append([fold.target - errors] * len(problem.train))

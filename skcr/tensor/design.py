@@ -93,7 +93,7 @@ def make_design(
     """
     n_samples, size = len(X), math.prod(shape)
     dtype = np.dtype(np.float64 if n_samples * size <= _SMALL else np.float32)
-    flat, columns = _flat_view(X, shape)
+    flat, columns = flat_view(X, shape)
     modes = _find_symmetry(flat, columns, symmetric, map)
     first = _mirror(shape, modes)
     stored = first == np.arange(size, dtype=np.uint32)
@@ -105,8 +105,9 @@ def make_design(
 
     # Beside the copy, each fold holds a contraction and its path for every row of every mode.
     row = n_samples * dtype.itemsize
+    per_fold = sum(shape) * (row * (len(shape) > 1) + 500)
     require_memory(
-        len(entries) * (row + 8 * len(basis) + 80) + sum(shape) * (n_folds + 1) * (row + 500),
+        len(entries) * (row + 8 * len(basis) + 80) + (n_folds + 1) * per_fold,
         f"Fitting {n_samples:,} samples of shape {shape}",
         "Crop or downsample the tensors, or memory-map X to leave room for its working copy.",
     )
@@ -138,7 +139,7 @@ def make_design(
     return Design(tensor, shape, modes, entries, scales, means, loadings, map)
 
 
-def _flat_view(X: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+def flat_view(X: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Return X as a matrix, not copied whatever the order of its axes, and each entry's column."""
     columns: np.ndarray = np.arange(math.prod(shape), dtype=np.uint32)
     if X.ndim > 2:

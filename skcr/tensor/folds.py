@@ -52,21 +52,35 @@ class Problem:
     twins: np.ndarray  # equal for samples that repeat one another
     train: np.ndarray  # (folds, samples): the weights, zero for samples outside the training set
     test: np.ndarray  # likewise for the held-out set
-    shuffled: bool  # whether the folds are plain random ones, so that any sample may be left out
+    shuffled: bool  # whether the folds are plain random ones, as for independent samples
+    stands_for: np.ndarray | None = None  # once condensed, how many samples each one counts as
+
+    @property
+    def may_leave_one_out(self) -> bool:
+        return self.shuffled and self.stands_for is None
 
     @property
     def has_folds(self) -> bool:
         """Whether any sample is held out. A fixed penalty may do without."""
-        return self.train is not self.test
+        return not np.array_equal(self.train, self.test)
 
     def held_out_loss(self, predictions: ArrayLike) -> tuple[float, np.ndarray]:
         """Return the mean loss of each fold's predictions: over all the folds, and in each."""
         predicted = np.array(predictions)
         for fold, basis in self._unseen:
             predicted[fold] += basis @ (self.test[fold] * (self.y - predicted[fold])) @ basis
-        sums = (self.loss(self.y, predicted) * self.test).sum(axis=1)
-        totals = self.test.sum(axis=1)
+        places, y, weights, starts, totals = self._held_out
+        sums = np.add.reduceat(self.loss(y, predicted.take(places)) * weights, starts)
         return float(sums.sum() / totals.sum()), sums / totals
+
+    @cached_property
+    def _held_out(self) -> tuple[np.ndarray, ...]:
+        """The flat places in `test` of the held-out samples, their y and weights, and each fold's
+        first one and total weight."""
+        places = np.flatnonzero(self.test)
+        folds, samples = np.divmod(places, len(self.y))
+        starts = np.searchsorted(folds, np.arange(len(self.test)))
+        return places, self.y[samples], self.test.take(places), starts, self.test.sum(axis=1)
 
     @cached_property
     def _unseen(self) -> list[tuple[int, np.ndarray]]:
@@ -91,7 +105,8 @@ class Problem:
     def effective_size(self, weights: np.ndarray) -> float:
         """Count the independent samples. A weight of 2 and a repeated row count the same."""
         merged = np.bincount(self.twins, weights)
-        return float(merged.sum() ** 2 / (merged @ merged))
+        each = merged if self.stands_for is None else merged / self.stands_for
+        return float(merged.sum() ** 2 / (merged @ each))
 
 
 def whiten(covariates: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

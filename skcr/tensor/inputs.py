@@ -1,7 +1,7 @@
 """Checks of what users pass to the tensor estimators, and its conversion to arrays."""
 
 import math
-from collections import Counter
+from functools import reduce
 from numbers import Integral
 from typing import Any
 
@@ -111,11 +111,12 @@ def find_twins(X: np.ndarray, y: np.ndarray) -> np.ndarray:
         return twins
     # A glance at some entries tells most samples apart, and only the rest are read whole.
     spread: tuple = np.unravel_index(np.linspace(0, X[0].size - 1, 50).astype(int), X.shape[1:])
-    keys = [(label, row.tobytes()) for label, row in zip(y.tolist(), X[:, *spread], strict=True)]
-    counts, seen = Counter(keys), dict[tuple, int]()
-    for i, key in enumerate(keys):
-        if counts[key] > 1:
-            twins[i] = seen.setdefault((key, hash(X[i].tobytes())), i)
+    with np.errstate(all="ignore"):
+        glances = (X[:, *spread] * np.sqrt(np.arange(2, 52))).sum(axis=1)
+    _, alike, counts = np.unique(glances, return_inverse=True, return_counts=True)
+    seen: dict[tuple, int] = {}
+    for i in np.flatnonzero(counts[alike] > 1).tolist():
+        twins[i] = seen.setdefault((y[i], alike[i], hash(X[i].tobytes())), i)
 
     distinct, repeats = np.unique(twins, return_counts=True)
     if len(distinct) < len(X):
@@ -215,11 +216,20 @@ def covariates(X: np.ndarray, count: int, weights: np.ndarray) -> tuple[np.ndarr
 
 
 def linear(X: np.ndarray, coef: np.ndarray) -> np.ndarray:
-    """Multiply the flattened samples by ``coef``, converting a few samples at a time."""
-    step = max(1, 2**18 // X[0].size)
-    runs = (X[start : start + step] for start in range(0, len(X), step))
+    """Multiply the flattened samples by ``coef``, converting a block at a time in X's own order."""
+    order = np.argsort(np.negative(X.strides[1:]), kind="stable")
+    outputs = coef.shape[1:]
+    coef = coef.reshape(*X.shape[1:], -1).transpose(*order, -1).reshape(X[0].size, *outputs)
+    X = X.transpose(0, *(order + 1))
     with np.errstate(invalid="ignore"):
-        out = np.concatenate([run.reshape(len(run), -1) @ coef for run in runs])
+        if X.strides[0] < X.strides[-1] and np.moveaxis(X, 0, -1).flags.c_contiguous:
+            flat, step = X.reshape(len(X), -1), max(1, 2**17 // len(X))  # as in Fortran order
+            starts = range(0, len(coef), step)
+            out = reduce(np.add, (flat[:, k : k + step] @ coef[k : k + step] for k in starts))
+        else:
+            step = max(1, 2**17 // len(coef))
+            runs = (X[start : start + step] for start in range(0, len(X), step))
+            out = np.concatenate([run.reshape(len(run), -1) @ coef for run in runs])
     if not np.isfinite(out).all():
         rows = examples(np.unique(np.nonzero(~np.isfinite(out))[0]))
         raise ValueError(

@@ -149,6 +149,8 @@ def contract(
     tensor: Tensor, factors: np.ndarray, mode: int, active_only: bool, Z: np.ndarray
 ) -> None:
     """Compute one mode's rows of Z."""
+    if tensor.strides.size == 1:
+        return  # Z is the data
     positions, values = support(tensor, factors, mode, mode)
     first, stride = tensor.bounds[mode], tensor.strides[mode]
     for i in range(first, tensor.bounds[mode + 1]):

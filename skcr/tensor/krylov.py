@@ -27,7 +27,7 @@ class Lanczos:
         self.fold, self.grid = fold, grid
         # The spaces are those of the folds, of all the samples (at `whole`), and of the probes.
         self.whole, used = len(problem.train), weights > 0
-        probes = np.zeros((_PROBES * problem.shuffled, len(weights)))
+        probes = np.zeros((_PROBES * problem.may_leave_one_out, len(weights)))
         signs = np.random.default_rng(0).choice([-1, 1], probes[:, used].shape)
         probes[:, used] = signs / np.sqrt(weights[used] * used.sum())
         starts = np.vstack([np.tile(fold.target, (self.whole + 1, 1)), probes])

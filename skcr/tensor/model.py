@@ -7,6 +7,7 @@ import numpy as np
 
 from skcr.tensor.background import Member, credence, dense_members, stack
 from skcr.tensor.boosting import Boosted, Record, Settings, boost, boost_fixed
+from skcr.tensor.condensing import condense
 from skcr.tensor.folds import Fold, Problem
 from skcr.tensor.kernels import support
 from skcr.tensor.ridge import ridges
@@ -36,6 +37,8 @@ def fit_model(
     problem: Problem, settings: Settings, penalty: float | None, background: bool
 ) -> Model:
     """Fit the sparse part, and blend it with a dense one if asked."""
+    if problem.has_folds or not background:  # or else its ridge needs samples to leave out
+        problem = condense(problem)
     tensor = problem.design.tensor
     boosted = (
         boost(problem, settings) if penalty is None else boost_fixed(problem, settings, penalty)

@@ -160,7 +160,7 @@ def acs_path(X: ArrayLike, y: ArrayLike, lambdas: ArrayLike, alpha: float = 0.1)
 
 def _prepare(X: ArrayLike, y: ArrayLike, step_size: float) -> tuple["Tensor", "Fit", int]:
     """Lay the data out for the kernels, and find the entry on which a first step gains most."""
-    from skcr.tensor.design import make_tensor
+    from skcr.tensor.design import blocks, flat_view, make_tensor
     from skcr.tensor.kernels import Fit
 
     refuse_masked(X, y)
@@ -169,10 +169,13 @@ def _prepare(X: ArrayLike, y: ArrayLike, step_size: float) -> tuple["Tensor", "F
     if not samples.size:
         raise ValueError(f"X has no entries: its shape is {samples.shape}.")
     require_memory(samples.nbytes, "The path", "Pass X as float32, or crop it.")
-    flat = samples.reshape(len(samples), -1)
+    flat, columns = flat_view(samples, samples.shape[1:])
     data = np.zeros((flat.shape[1] + 1, len(flat)), flat.dtype)
-    data[1:] = flat.T
-    varies = np.ptp(data[1:], axis=1) > 0
+    varies = np.empty(flat.shape[1], bool)
+    for run in blocks(flat.shape[1], 8 * len(flat), least=16):  # whole, the cache would thrash
+        block = flat[:, columns.ravel()[run]]
+        varies[run] = (block != block[0]).any(axis=0)
+        np.multiply(block.T, varies[run, None], out=data[1:][run])
     rows = np.arange(1, len(data), dtype=np.uint32) * varies
     weights = np.full(len(flat), 1 / len(flat), flat.dtype)
     fit = Fit(weights, np.empty((0, len(flat)), flat.dtype), response.astype(flat.dtype))

@@ -58,7 +58,7 @@ def _decompose(fold: Fold, metric: Metric | None) -> tuple[np.ndarray, np.ndarra
     vectors = scores.T * root[:, None] / np.sqrt(values)
     inverses = 1 / (values[:, None] + penalties)
     projections = (vectors.T @ (root * residual))[:, None]
-    if problem.shuffled:  # leave one out, in closed form
+    if problem.may_leave_one_out:  # in closed form
         shrink = values[:, None] * inverses
         slack = 1 - ((basis * root) ** 2).sum(axis=0)[:, None] - vectors**2 @ shrink
         misfit = (root * residual)[:, None] - vectors @ (shrink * projections)

@@ -25,7 +25,9 @@ def split_factors(tensor: Tensor, factors: np.ndarray) -> tuple[np.ndarray, list
 
 
 def workspace(tensor: Tensor) -> np.ndarray:
-    """Return room for Z."""
+    """Return room for Z. With one mode there is nothing to contract, and Z is the data."""
+    if tensor.strides.size == 1:
+        return tensor.data[1:]
     return np.empty((tensor.bounds[-1], tensor.data.shape[1]), tensor.data.dtype)
 
 

@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from skcr.tensor.design import Design, blocks
+from skcr.tensor.design import blocks
+from skcr.tensor.folds import Problem
 
 # Multiplies coefficients for the stored rows, along their last axis, by their prior covariance.
 Metric = Callable[[np.ndarray], np.ndarray]
@@ -18,12 +19,13 @@ _LARGEST_MODE = 1000  # a larger one takes seconds to decompose
 _LARGEST_SAMPLE = 2**20  # entries, past which the copies of the samples outgrow their worth
 
 
-def whitening_metric(design: Design, weights: np.ndarray) -> Metric | None:
+def whitening_metric(problem: Problem) -> Metric | None:
     """Return the prior under which a ridge sees whitened modes, or None if it would do nothing."""
+    design = problem.design
     tensor, shape = design.tensor, design.shape
     if len(shape) < 2 or tensor.rows.size > _LARGEST_SAMPLE:
         return None
-    filters = _filters(design, weights)
+    filters = _filters(problem)
     if not filters:
         return None
     copies = np.bincount(tensor.rows, minlength=len(design.entries)).astype(tensor.data.dtype)
@@ -41,9 +43,10 @@ def whitening_metric(design: Design, weights: np.ndarray) -> Metric | None:
     return metric
 
 
-def _filters(design: Design, weights: np.ndarray) -> dict[int, np.ndarray]:
+def _filters(problem: Problem) -> dict[int, np.ndarray]:
     """Return a power of the covariance of each mode that has fibres enough to show a pattern."""
-    n_samples, mirrored = np.count_nonzero(weights), design.symmetric_modes
+    design, weights = problem.design, problem.weights
+    n_samples, mirrored = round(problem.effective_size(weights)), design.symmetric_modes
     root = np.sqrt(weights / weights.max()).astype(design.tensor.data.dtype)
 
     def spectrum(fibres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

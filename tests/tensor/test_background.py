@@ -80,14 +80,14 @@ def test_the_whitening_prior_is_a_kronecker_product(shape, symmetric):
         rows = np.moveaxis(dense, mode, 0).reshape(size, -1)
         values, vectors = np.linalg.eigh(rows @ rows.T)
         powers.append(vectors * (values / values.mean() + 0.1) ** -0.7 @ vectors.T)
-    metric = whitening_metric(design, problem.weights)
+    metric = whitening_metric(problem)
     expected = copies.T @ reduce(np.kron, powers) @ copies
     assert_allclose(metric(np.eye(len(expected))), expected, atol=1e-9)
 
 
 def test_independent_rows_are_not_whitened():
     problem = make_problem(make_tensor_regression(100, (12, 9), random_state=0))
-    assert whitening_metric(problem.design, problem.weights) is None
+    assert whitening_metric(problem) is None
 
 
 @given(st.integers(0, 100), st.sampled_from([3, 60]), st.sampled_from([0.1, 0.9]))

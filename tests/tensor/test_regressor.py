@@ -15,6 +15,7 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_va
 
 from skcr import BoostedTensorRegressor, surf_path
 from skcr.datasets import make_tensor_regression
+from skcr.tensor import condensing
 
 make = cache(make_tensor_regression)
 DATA = make(160, (9, 7), n_active=3, random_state=0)
@@ -120,6 +121,44 @@ def test_tiny_units_do_not_matter_under_one_scale():
 @pytest.mark.parametrize("groups", [None, np.arange(160) % 8])
 def test_cv_none_is_the_default(groups):
     assert_array_equal(fit(cv=None, groups=groups).coef_, fit(groups=groups).coef_)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"penalty": 0.1},
+        {"cv": TimeSeriesSplit(2)},
+        {"groups": np.arange(1500) // 300, "background": "ridge"},
+        {"cv": KFold(3), "penalty": 0.3, "background": "ridge"},
+    ],
+)
+def test_condensing_many_samples_changes_no_model(options, monkeypatch):
+    data = make(1500, (4, 5), snr=0.3, n_covariates=1, random_state=0)
+    columns = flat(data.X, data.covariates, np.arange(1500) < 300)
+    columns[:, 3], columns[:, 4] = 7, columns[:, 5]
+    weights = np.random.default_rng(0).integers(0, 4, 1500)
+    given = {"tensor_shape": (4, 5), "n_covariates": 2} | options
+    sizes, condense = [], condensing.condense
+
+    def spy(problem):
+        sizes.append(len((condensed := condense(problem)).y))
+        return condensed
+
+    monkeypatch.setattr("skcr.tensor.model.condense", spy)
+    short = fit(columns, data.y, weights, **given)
+    monkeypatch.setattr(condensing, "_MOST_VARIABLES", 0)
+    full = fit(columns, data.y, weights, **given)
+    assert sizes[0] <= 125 and sizes[1] == 1500 and short.rank_ > 0 and short.coef_[3] == 0
+    assert_allclose(short.predict(columns), full.predict(columns), atol=1e-5)
+    assert_allclose(short.rank_curve_["mean_loss"], full.rank_curve_["mean_loss"], rtol=1e-6)
+
+
+@pytest.mark.parametrize("axes", [(2, 1, 0), (1, 2, 0), (1, 0, 2), (0, 2, 1)])
+def test_the_order_of_x_in_memory_changes_nothing(axes):
+    moved = np.ascontiguousarray(X.transpose(axes)).transpose(np.argsort(axes))
+    assert_allclose(fit(moved).predict(moved), fit().predict(X))
+    assert_allclose(surf_path(moved, y).coef(), surf_path(X, y).coef())
 
 
 def test_a_fixed_penalty_gives_that_point_of_the_path():
