@@ -1,4 +1,4 @@
-"""Readers, writers and builders, against the plainest way to do the same job."""
+"""Readers, writers, builders and figures, against the plainest way to do the same job."""
 
 import tempfile
 from collections.abc import Iterator
@@ -10,8 +10,11 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import N_JOBS, measure, real_data, report
-from skcr import builders, io
-from skcr.ranking.graph import as_graph
+from skcr import BoostedTensorRegressor, builders, io
+from skcr.datasets import make_tensor_regression
+from skcr.ranking.graph import as_edges
+from skcr.report import write_ranking_report, write_study_report
+from skcr.tensor import run_study
 
 
 @contextmanager
@@ -34,10 +37,24 @@ def edges() -> None:
         for n, kinds in ((1_000, ["symbols"]), (5_000_000, spellings)):
             for kind in kinds:
                 io.write_table(random_edges(n, spellings[kind]), path)
-                peer = measure(partial(pd.read_csv, path, sep="\t"), 2).seconds
-                run = measure(partial(io.read_edges, path), 2)
+                peer = measure(partial(pd.read_csv, path, sep="\t"), 3).seconds
+                run = measure(partial(io.read_edges, path), 3)
                 report(f"read_edges, {n:,} edges, {kind}", run, "pandas.read_csv", peer)
-        report("the last table to a sparse graph", measure(lambda: as_graph(run.result, "edges")))
+            graph = measure(partial(as_edges, run.result, "edges"), 3)
+            report("  from that table to a network's edges", graph)
+
+
+def tables() -> None:
+    with scratch() as folder:
+        path = folder / "table.csv"
+        for n in (1_000, 100_000, 1_000_000):
+            table = random_edges(n, "GEN{:X}")
+            peer = measure(partial(table.to_csv, path, index=False), 2).seconds
+            run = measure(partial(io.write_table, table, path), 2)
+            report(f"write_table, {n:,} x 3", run, "DataFrame.to_csv", peer)
+            peer = measure(partial(pd.read_csv, path, dtype=str), 2).seconds
+            run = measure(partial(io.read_table, path), 2)
+            report(f"read_table, {n:,} x 3", run, "pandas.read_csv", peer)
 
 
 def folder() -> None:
@@ -98,6 +115,33 @@ def matrices() -> None:
         peer = measure(lambda: pd.read_table(path, index_col=0)).seconds
         run = measure(lambda: io.read_matrix(path))
         report("read_matrix, 20,000 x 500", run, "pandas.read_table", peer)
+        levels.mask(levels == 0.5).to_csv(path, sep="\t", index=False, na_rep="NA")
+        peer = measure(lambda: pd.read_table(path, index_col=0)).seconds
+        report("  with NA", measure(lambda: io.read_matrix(path)), "pandas.read_table", peer)
 
 
-SECTIONS = {"edges": edges, "folder": folder, "builders": building, "matrices": matrices}
+def reports() -> None:
+    rng = np.random.default_rng(0)
+    with scratch() as folder:
+        for n in (100, 1_000, 100_000):
+            columns = {name: rng.integers(1, 15_000, n) for name in ("disease", "gene", "rank")}
+            ranks = pd.DataFrame(columns).assign(n_ties=0, n_candidates=15_000)
+            run = measure(partial(write_ranking_report, folder / "page.html", ranks), 2)
+            report(f"write_ranking_report, {n:,} pairs", run)
+        for shape in (20, 20), (84, 84, 4), (500, 500):
+            data = make_tensor_regression(200, shape, rank=1, random_state=0)
+            model = BoostedTensorRegressor(random_state=0)
+            study = run_study(model, data.X, data.y, cv=2, baselines=(), progress=False)
+            labels = [[f"region {i}" for i in range(size)] for size in shape]
+            run = measure(partial(write_study_report, folder / "page.html", study, labels=labels))
+            report(f"write_study_report, {shape}, rank {study.model.rank_}", run)
+
+
+SECTIONS = {
+    "edges": edges,
+    "tables": tables,
+    "folder": folder,
+    "builders": building,
+    "matrices": matrices,
+    "reports": reports,
+}

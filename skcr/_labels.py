@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -51,14 +52,16 @@ def encode_labels(values: Any, what: str) -> tuple[np.ndarray, np.ndarray]:
             codes = np.append(np.cumsum(used[:-1]) - 1, -1)[codes]
             distinct = distinct[used[:-1]]
     else:
-        codes, distinct = _distinct_objects(column)
-        if len(distinct) < _MANY and _are_labels(distinct):
-            return codes, distinct
+        codes, distinct = None, column
+        if column.dtype == object:
+            codes, distinct = _distinct_objects(column)
+            if len(distinct) < _MANY and _are_labels(distinct):
+                return codes, distinct
         try:
             same, distinct = pd.factorize(distinct)
         except TypeError as error:
             raise ValueError(f"{what} must hold one identifier per row ({error}).") from None
-        codes = same.take(codes) if column.dtype == object else same
+        codes = same if codes is None else same.take(codes)
     complete = len(codes) == 0 or codes.min() >= 0
     if not _are_labels(distinct):
         convert: Any = str if distinct.dtype.kind in "iu" else _label
@@ -81,7 +84,7 @@ def spreadsheet_dates(labels: Iterable[str]) -> list[str]:
     >>> spreadsheet_dates(["TP53", "1-Mar", "MARCH1", "Sep-02", "2024-09-07 00:00:00"])
     ['1-Mar', 'Sep-02', '2024-09-07 00:00:00']
     """
-    return list(dict.fromkeys(filter(_DATE.fullmatch, labels)))
+    return list(dict.fromkeys(filter(_DATE.fullmatch, filterfalse(str.isalnum, labels))))
 
 
 def plain_columns(table: pd.DataFrame, what: str) -> pd.DataFrame:
@@ -127,10 +130,8 @@ def _as_column(values: Any, what: str) -> Any:
     return column.astype(object) if column.dtype.kind in "US" else column
 
 
-def _distinct_objects(column: np.ndarray) -> tuple[Any, np.ndarray]:
+def _distinct_objects(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Number a column's objects by address, which is quicker than by text. Readers repeat a few."""
-    if column.dtype != object:
-        return None, column
     rows = np.arange(len(column))
     if len(rows) < _FEW or (len(rows) > 4 * _MANY and len({*map(id, column[:_MANY])}) > 30_000):
         return rows, column

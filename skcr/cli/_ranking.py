@@ -35,7 +35,8 @@ def check(args: Namespace) -> None:
     network = _read_network(args, ["out", "unmatched"])
     folder, graphs = Path(args.folder).expanduser(), network.networks
     stars, similarity = network.disease_networks, network.similarity
-    stems = {read_manifest(folder)["networks"].get(name, name) for name in graphs}
+    file_of = read_manifest(folder)["networks"]
+    stems = {file_of.get(name, name) for name in graphs}
     genes = {name: set(graph.nodes) for name, graph in graphs.items()}
     roles = dict.fromkeys((name, star[0]) for star in stars.values() for name in star[1:])
     _point_out(

@@ -16,10 +16,10 @@ from skcr._columns import find_column, plain
 from skcr.cli._output import check_outputs, emit, note
 from skcr.cli._parser import TRANSFORMS
 from skcr.io._archive import read_archive
-from skcr.io._cells import is_number
 from skcr.tensor.baselines import BASELINES
 
 _TABLES = ["edge_table", "region_table", "pathway_table"]
+_LIKE_A_NUMBER = re.compile(r"[-+\u2212<>]? ?[\d.,' ]*\d([eE][-+]?\d+)? ?%?")  # 1 656, <5, 12%
 
 
 def regress(args: Namespace) -> None:
@@ -158,7 +158,7 @@ def _check_numbers(column: pd.Series) -> None:
     """A stray word must not turn a column of ages into hundreds of classes."""
     if column.dtype.kind not in "biuf":
         cells = column.dropna().astype(str)
-        numeric = cells.map(is_number).astype(bool)
+        numeric = cells.map(_LIKE_A_NUMBER.fullmatch).notna()
         if numeric.sum() * 2 > len(cells):
             odd = examples(map(repr, (cells if numeric.all() else cells[~numeric]).unique()))
             raise ValueError(

@@ -56,7 +56,9 @@ def read_associations(
         read, weight = _read_gmt(table), None
     else:
         table.find_header(_names_pair, header, columns)
-        chosen = _choose_columns(table) if columns is None else table.pair(columns, "disease, gene")
+        chosen = (
+            _choose_columns(table) if columns is None else table.chosen(columns, "disease, gene")
+        )
         weight = chosen[2] if len(chosen) == 3 else None
         read = read_columns(table, chosen[:2], weight)
     warn_of_dates(table, read.labels)
@@ -88,7 +90,8 @@ def _choose_columns(table: Table) -> list[int]:
     if found[0] == found[1] is not None or found.count(None) not in (0, len(rest)):
         raise ValueError(
             f"Cannot tell which columns of {table.path} hold diseases and genes. "
-            f"{table.describe()} Choose them with columns=[disease, gene], or name them so."
+            f"{table.describe()} Name them disease and gene, or give read_associations "
+            "columns=[disease, gene]."
         )
     chosen = [rest.pop(0) if position is None else position for position in found]
     return chosen if weight is None else [*chosen, weight]

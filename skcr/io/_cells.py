@@ -30,6 +30,14 @@ def decimal_mark(cells: list[str]) -> str:
     return "," if any(not _THOUSANDS.fullmatch(cell) for cell in numbers) else "."
 
 
+def may_group_thousands(cells: list[str]) -> bool:
+    """Tell whether numbers are like 950 and 1.020, which make more sense as 950 and 1020."""
+    if not all(_THOUSANDS.fullmatch(cell) for cell in cells if "." in cell):
+        return False
+    digits = [{len(x.partition(".")[0]) for x in cells if x and ("." in x) == y} for y in (0, 1)]
+    return digits[0] == {3} and 0 < max(digits[1], default=0) < 3
+
+
 def to_number(cell: str, decimal: str) -> float:
     """Convert a cell, to NaN if it is left out. The error's text continues a sentence about it."""
     if cell.lower() in NO_NUMBER:

@@ -95,7 +95,7 @@ def edge_columns(
         edges = _read_square(table)
     else:
         table.find_header(_names_ends, header, columns)
-        chosen = _choose_columns(table) if columns is None else table.pair(columns, "a, b")
+        chosen = _choose_columns(table) if columns is None else table.chosen(columns, "a, b")
         taxa = [find_column(table.header or [], [s + end for s in _ORGANISM]) for end in "ab"]
         weight = chosen[2] if len(chosen) == 3 else None
         edges = read_columns(
@@ -131,9 +131,9 @@ def _choose_columns(table: Table) -> list[int]:
     numeric = [any(is_number(c[i]) for c in table.sample if len(c) > i) for i in used]
     if (found := find_edge_columns(names, numeric)) is None:
         raise ValueError(
-            f"Cannot tell which columns of {table.path} hold the edges. {table.describe()} Choose "
-            "them with columns=[a, b] or columns=[a, b, weight], or name them gene_a, gene_b and "
-            "weight. A square matrix needs the same labels on its rows and on its columns."
+            f"Cannot tell which columns of {table.path} hold the edges. {table.describe()} Name "
+            "them gene_a, gene_b and weight, or give read_edges columns=[a, b] or columns=[a, b, "
+            "weight]. A square matrix needs the same labels on its rows and on its columns."
         )
     for i in [] if find_ends(names) else found[:2]:
         cells = [c[used[i]] for c in table.sample if len(c) > used[i]]

@@ -20,7 +20,7 @@ from skcr._parallel import thread_map
 from skcr.io._edges import edge_columns
 from skcr.io._frames import frame_from_table, require_header
 from skcr.io._table import Table
-from skcr.ranking.graph import Graph, edges_from_codes
+from skcr.ranking.graph import Edges, edges_from_codes
 from skcr.ranking.network import NetworkOfNetworks
 
 FORMAT = 1
@@ -145,9 +145,9 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     )
 
 
-def _read_graph(path: Path) -> Graph:
+def _read_graph(path: Path) -> Edges:
     labels, (a, b), weights = edge_columns(Table(path), n_jobs=1)
-    return edges_from_codes(labels, a, b, weights, str(path)).graph()
+    return edges_from_codes(labels, a, b, weights, str(path))
 
 
 def _read_stars(path: Path) -> dict[str, list[str]]:

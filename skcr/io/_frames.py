@@ -1,6 +1,7 @@
 """Whole tables and lists of labels."""
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,7 +16,7 @@ from skcr._columns import find_column, plain
 from skcr._files import PathLike, unescape
 from skcr._labels import as_labels
 from skcr.io._bulk import read_cells
-from skcr.io._cells import decimal_mark, is_number, to_numbers
+from skcr.io._cells import decimal_mark, is_number, may_group_thousands, to_numbers
 from skcr.io._layout import holds_units, names_columns
 from skcr.io._table import Table
 
@@ -150,5 +151,11 @@ def with_numbers(frame: pd.DataFrame, kept: Any) -> pd.DataFrame:
             if not _CODE.search(text) and any(map(is_number, cells)):
                 whole = all(cell.removeprefix("-").isdigit() for cell in cells)
                 values = numbers.astype(np.int64) if whole else numbers
+        if values.dtype.kind == "f" and may_group_thousands(cells):
+            warnings.warn(
+                f"In column {name!r} ({examples(cells)}), points are read as decimal marks. If "
+                "they mark thousands, save the numbers without them.",
+                stacklevel=3,
+            )
         frame[name] = values[codes]
     return frame

@@ -84,18 +84,22 @@ def _is_column_name(cell: str) -> bool:
 def names_columns(cells: list[str], below: list[list[str]]) -> bool:
     """Tell whether a row is surely a header, by a usual name or a word above numbers or codes."""
     others = [row for row in below if row != cells]
-    found = False
+    named = unlike = alike = False
     for i, cell in enumerate(cells[:50]):
         column = [row[i] for row in others if len(row) > i and row[i]]
-        if cell in column and not is_value(cell):
+        shapes = {*map(_shape, column)}
+        if is_value(cell) or cell in SPREADSHEET_ERRORS:
+            alike |= is_number(cell)
+        elif cell in column:
             return False
-        if is_value(cell) or _shape(cell) in map(_shape, column):
-            continue
-        numbers = any(map(is_number, column)) and all(map(is_value, column))
-        codes = _WORD.fullmatch(cell) and len(column) > 9 and len({*map(_shape, column)}) == 1
-        named = _is_column_name(cell) and not any(map(_is_column_name, column[:3]))
-        found |= bool(named or codes or (numbers and cell not in SPREADSHEET_ERRORS))
-    return found
+        elif _shape(cell) in shapes:
+            alike = True
+        else:
+            named |= _is_column_name(cell) and not any(map(_is_column_name, column[:3]))
+            unlike |= any(map(is_number, column)) and all(map(is_value, column))
+            codes = len(column) > 9 and len(shapes) == 1 and "0" in min(shapes)
+            unlike |= codes and bool(_WORD.fullmatch(cell))
+    return named or (unlike and not alike)
 
 
 def is_title(cells: list[str], below: list[list[str]]) -> bool:

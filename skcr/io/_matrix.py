@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -109,18 +110,20 @@ def _read_clean(table: Table, layout: _Layout) -> tuple[list[str], np.ndarray] |
     first, sep = layout.margin + layout.n_text, None if table.sep == " " else table.sep
     lines = filter(None, table.data[table.body() :].splitlines())
     rows = [line.decode().split(sep, first) for line in lines]
-    try:
-        if not all(_CELL.fullmatch(cell) for cells in rows for cell in cells[:first]):
-            return None
-        at = layout.margin + layout.label_at
-        names = [cells[at].strip('"').strip() for cells in rows if layout.n_text]
-        numbers = [_plain_numbers(cells[first], table.sep, layout.decimal) for cells in rows]
-        if not (all(names) and all(numbers)) or any(cells[0][:1] == "#" for cells in rows):
-            return None
-        matrix = np.loadtxt(numbers, delimiter=sep, comments=None, ndmin=2)
-    except (ValueError, IndexError):
+    if not all(len(cells) > first and cells[0][:1] != "#" for cells in rows):
         return None
-    return (names, matrix) if matrix.shape[1] == table.width - layout.n_text else None
+    at = layout.margin + layout.label_at
+    names = [cells[at].strip('"').strip() for cells in rows if layout.n_text]
+    if not (all(names) and all(_CELL.fullmatch(x) for cells in rows for x in cells[:first])):
+        return None
+    numbers = [cells[first] for cells in rows]
+    respelled = (_plain_numbers(text, table.sep, layout.decimal) for text in numbers)
+    for attempt in (numbers, respelled) if layout.decimal == "." else (respelled,):
+        with suppress(ValueError):
+            if all(map(str.strip, texts := list(attempt))):
+                matrix = np.loadtxt(texts, delimiter=sep, comments=None, ndmin=2)
+                return (names, matrix) if matrix.shape[1] == table.width - layout.n_text else None
+    return None
 
 
 def _plain_numbers(text: str, sep: str, decimal: str) -> str:

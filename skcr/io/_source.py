@@ -130,7 +130,7 @@ def _sheet_text(data: bytes, path: Path, sheet: str | None) -> str:
         raise ValueError(f"{path} is not a sound workbook ({error}). Save it again.") from None
     if chosen not in sheets and (filled or sheet is not None):
         raise ValueError(
-            f"{path} has the sheets {examples(map(repr, sheets), 12)}. Name one with sheet=, or "
-            "save it as a file of its own."
+            f"{path} has the sheets {examples(map(repr, sheets), 12)}. Save one as a file of its "
+            "own or, if the reader takes it, name one with sheet=."
         )
     return text.getvalue()

@@ -184,8 +184,8 @@ class Table:
         if (verdict := looks_like_header(row[1], below)) is None:
             raise self.error(
                 row[0],
-                f"{examples(map(repr, row[1]))} could be a header or data. Pass header=True or "
-                "header=False, or use the usual column names.",
+                f"{examples(map(repr, row[1]))} could be a header or data. Give the file a header "
+                "with the usual names or, if the reader takes it, pass header=True or False.",
             )
         return verdict
 
@@ -239,7 +239,7 @@ class Table:
             )
         return found[0]
 
-    def pair(self, columns: Sequence[str | int], form: str) -> list[int]:
+    def chosen(self, columns: Sequence[str | int], form: str) -> list[int]:
         """Return the positions of the two columns, and perhaps a weight, that the user chose."""
         if isinstance(columns, str) or len(columns) not in (2, 3):
             raise ValueError(f"columns must be [{form}] or [{form}, weight], not {columns!r}.")

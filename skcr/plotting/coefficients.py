@@ -92,6 +92,8 @@ class CoefficientDisplay(Display):
     def _layout(self) -> tuple[int, int, tuple[float, float]]:
         first = next(iter(self.panels.values()))
         side, margin = 2.4 if len(self.panels) > 1 else 3.4, 0.7
+        if len(first) > 1:  # an entry that is smaller than a pixel may not be drawn at all
+            side = max(side, min(max(first.shape) / 70, 20))
         if _each_is_named(first.columns):
             points = _tick_size(first.columns)
             side = max(side, 1.15 * points / 72 * len(first.columns))

@@ -1,8 +1,11 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from skcr import cli
 from skcr.cli import _ranking
 
 
@@ -37,3 +40,10 @@ def test_an_interruption_is_one_line(skcr, monkeypatch):
 
     monkeypatch.setattr(_ranking, "check", interrupt)
     assert skcr("check .") == (130, "", "skcr: interrupted\n")
+
+
+def test_the_remedies_that_become_options_are_still_the_librarys():
+    paths = Path(cli.__file__).parents[1].glob("*/*.py")
+    source = "".join(path.read_text("utf-8") for path in paths if path.parent.name != "cli")
+    source = re.sub(r'"\n +f?"', "", source)  # messages that span lines
+    assert [remedy for remedy in cli._OPTIONS if remedy not in source] == []

@@ -118,3 +118,10 @@ def test_an_infinite_diagonal_and_a_subject_with_gaps(skcr, refused):
 )
 def test_mistakes(refused, line, text):
     assert text in refused(line)
+
+
+@pytest.mark.parametrize("spelling", ["1 {:03}", "1,{:03}", "{}%"])
+def test_formatted_numbers_do_not_become_classes(refused, spelling):
+    cells = [spelling.format(i % 3) for i in range(len(PEOPLE))]
+    PEOPLE.assign(volume=cells).to_csv("people.csv", index=False)
+    assert "not only plain ones" in refused(f"{FILES} --target volume")

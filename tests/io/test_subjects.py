@@ -128,3 +128,10 @@ def test_a_visit_or_site_number_is_not_a_participant(tmp_path):
         np.save(tmp_path / f"{name}.npy", np.eye(2))
     with pytest.raises(ValueError, match="different parts of their names"):
         read_subjects(tmp_path / "*_S_*", pd.DataFrame({"id": [413, 2]}))
+
+
+def test_a_participants_table_without_a_header_is_refused(tmp_path):
+    np.save(tmp_path / "s1.npy", np.eye(2))
+    (tmp_path / "people.csv").write_text("s1,control\ns2,patient\n")
+    with pytest.raises(ValueError, match="could be a header or data"):
+        read_subjects(tmp_path, tmp_path / "people.csv")

@@ -379,6 +379,8 @@ def test_samples_named_by_numbers_are_not_a_gene(save, header):
     [
         (read_table, "ataxia,brain\nanaemia,blood\n", "header or data"),
         (read_table, "Alzheimer disease,brain\nanaemia,blood\n", "header or data"),
+        (read_table, "TP53,MDM2,0.5\n672,7157,2\n", "header or data"),
+        (read_table, "gout,joint\n" + "ataxia,brain\n" * 12, "header or data"),
         (read_table, "Disease A,brain\nDisease B,blood\n", "header or data"),
         (read_table, "age\tsex\ns1\t71\tF\ns2\t64\tM\n", "line 1: this row has one cell fewer"),
         (read_edges, "Alzheimer disease,Pick disease\nataxia,dystonia\n", "header or data"),
@@ -435,3 +437,9 @@ def test_identifiers_that_share_a_hash_stay_apart(save, monkeypatch):
     monkeypatch.setattr(_bulk, "_MIXER", 0)
     text = "first_long_name,second_long_name,1\n" * 200
     assert rows(read_edges(save(text))) == [["first_long_name", "second_long_name", 1]] * 200
+
+
+def test_points_that_may_mark_thousands_are_pointed_out(save):
+    with pytest.warns(UserWarning, match="'volume'.*mark thousands") as caught:
+        read_table(save("id;volume;time\na;950;498\nb;1.020;512.345\n"), numbers=True)
+    assert len(caught) == 1

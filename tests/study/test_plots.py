@@ -168,3 +168,10 @@ def test_without_matplotlib_the_error_says_what_to_install():
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stderr.endswith("Install it with: pip install matplotlib\n")
+
+
+def test_each_entry_of_a_large_matrix_gets_a_pixel():
+    matrix = pd.DataFrame(np.eye(600)).rename_axis(index="region_a", columns="region_b")
+    display = plotting.CoefficientDisplay({"": matrix}).plot(Figure())
+    display.figure_.draw_without_rendering()
+    assert min(display.ax_.get_window_extent().size) >= 600
