@@ -194,10 +194,15 @@ def profile_similarity(
     length = np.sqrt(profiles.power(2).sum(axis=1))
     profiles.data /= np.repeat(np.where(length > 0, length, 1), np.diff(profiles.indptr))
 
+    # Common terms, such as an ontology's upper levels, are multiplied far quicker as dense columns.
+    is_common = frequency > len(names) / 30
+    common, rare = profiles[:, is_common].toarray(), profiles[:, ~is_common]
+
     def cosines(first: slice, second: slice) -> np.ndarray:
-        product = profiles[first] @ profiles[second].T
-        product.data = product.data.round(12)  # so that equal cosines tie
-        return product.toarray()
+        tile = (rare[first] @ rare[second].T).toarray()
+        if is_common.any():
+            tile += common[first] @ common[second].T
+        return tile.round(12, out=tile)  # so that equal cosines tie
 
     graph = _strongest(names, cosines, k, max(min_weight, 1e-12), np.float64)
     return _built(graph, "disease", {"no annotations": np.diff(profiles.indptr) == 0})
