@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from skcr._checks import check_number, examples
 from skcr._labels import as_labels
 from skcr.metrics import metric_depth, rank_metric
-from skcr.ranking.folds import Fold, Pairs, Placing
+from skcr.ranking.folds import Fold, Pairs, Placing, place_fold
 from skcr.ranking.models import Model, Scores
 from skcr.ranking.network import NetworkOfNetworks
 from skcr.ranking.pairs import (
@@ -25,6 +25,7 @@ from skcr.ranking.pairs import (
     read_pairs,
     unmatched,
 )
+from skcr.ranking.placing import place_folds
 
 
 class BaseRanker(BaseEstimator):
@@ -156,12 +157,10 @@ class BaseRanker(BaseEstimator):
                 f"{named.describe(np.arange(len(test.gene)))}. Use its identifiers, disease first.",
                 stacklevel=3,
             )
-
-        def scores(train: Pairs) -> Scores:
-            return self._scores() if train.equals(self._known) else model.scores(train)
-
         fold = Fold.without_leak(self._known, test, self._pool(candidates, test))
-        return next(model.place([fold], depth, scores=scores))
+        if model.reduces() or not fold.train.equals(self._known):
+            return next(place_folds(model, [fold], depth))
+        return place_fold(fold, self._scores().of, model.blur)
 
     def _pool(self, candidates: Any, *more_known: Pairs) -> np.ndarray:
         network = self._model.network

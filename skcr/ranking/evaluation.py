@@ -15,6 +15,7 @@ from skcr.ranking.base import BaseRanker, final_ranker, rank_table
 from skcr.ranking.folds import Fold, Pairs, Placing
 from skcr.ranking.models import Model
 from skcr.ranking.pairs import Named, candidate_pool, listed_genes, read_pairs, unmatched
+from skcr.ranking.placing import place_folds
 from skcr.ranking.splitters import GeneKFold, LeaveOneGeneOut
 
 _PAIRS_PER_TASK = 16
@@ -76,7 +77,7 @@ class Batched:
         """Group the splits by what they can share. The groups do not depend on ``n_jobs``."""
         first = self.pairs.take([split.test[0] for split in splits])
         order = np.argsort(first.gene, kind="stable")
-        if self.model.reduces():
+        if self.model.reduces() and not self.model.stars().is_narrow:
             if n_blocks := self._n_blocks(splits):
                 block = np.unique(first.gene[order], return_inverse=True)[1] % n_blocks
                 blocks = [order[block == number] for number in np.unique(block)]
@@ -110,7 +111,7 @@ class Batched:
             pool = candidate_pool(self.choice, len(self.model.network._genes), train, test)
             return Fold.without_leak(train.distinct(), test, pool)
 
-        return list(self.model.place(map(fold, splits), self.depth, common))
+        return list(place_folds(self.model, map(fold, splits), self.depth, common))
 
     def __sizeof__(self) -> int:
         return self.model.network.__sizeof__()

@@ -1,4 +1,4 @@
-"""The three passes of a conjugate-gradient iteration. system.py describes the memory layout.
+"""Conjugate gradients in three passes per iteration. system.py describes the memory layout.
 
 The system is ``D - L - U - C``: its diagonal, the edges and links to earlier and to later rows, and
 the coupling. A center's rows count as later than those of its auxiliary networks. The
@@ -6,9 +6,9 @@ preconditioner is symmetric Gauss-Seidel, ``(D - L) D^-1 (D - U)``. In Eisenstat
 sweeps also yield the product with the system, so an iteration reads each edge only once. With
 ``r = (D - L)^-1 residual``:
 
-    sweep_back      s = r + momentum s;  p = s + U p / D
-    couple          pull = C p                            p'(system)p = p'D(2 s - p) - p'pull
-    sweep_forward   u = s - p + (L u - pull) / D;  r -= step (p + u);  x += step p
+    back      s = r + momentum s;  p = s + U p / D
+    couple    pull = C p                            p'(system)p = p'D(2 s - p) - p'pull
+    forward   u = s - p + (L u - pull) / D;  r -= step (p + u);  x += step p
 
 Each lane has its own coefficients and sums, so independent problems can share a tile.
 """
@@ -18,11 +18,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skcr._compile import kernel
-from skcr.ranking.lanes import fill, load, prefetch, share, store, transpose, width_of, zeros
+from skcr.ranking.lanes import claim, fill, load, prefetch, share, store, transpose, width_of, zeros
 from skcr.ranking.system import Tiles
 from skcr.ranking.topology import LANES, Rows, Topology
 
 Array = np.ndarray
+
+# The passes. A warm start begins with the first, which finds the s of a given p.
+BACK_FROM_P, BACK, COUPLE, FORWARD, DONE = range(5)
+# The counters: the present pass, iterations, pieces of the pass taken, and threads done with it.
+PASS, N_ITER, TAKEN, FINISHED = range(4)
+_AHEAD = 12 * LANES  # the processor's own prefetching falls behind among the gathers
 
 
 class Operator(NamedTuple):
@@ -30,6 +36,7 @@ class Operator(NamedTuple):
     topology: Topology
     diagonal: Array  # (tiles, slots, LANES)
     links: Array  # (tiles, slots, LANES)
+    coupling: Rows
     c: Any
 
 
@@ -41,27 +48,102 @@ class Vectors(NamedTuple):
     pull: Array  # the centers only
 
 
+class Goal(NamedTuple):
+    problem: Array  # of each column
+    lane: Array  # of each column, counted across all tiles
+    error: Array  # the largest sum of residual over score, in each column
+    energy: Array  # the largest r'D r, in each problem
+    floor: Array  # an energy that is about to underflow
+    max_iter: int
+
+
+class Progress(NamedTuple):
+    counters: Array
+    active: Array  # (problems,)
+    underflowed: Array  # (problems,)
+    energy: Array  # (problems,)
+    order: Array  # the tiles, heaviest first
+    busy: Array  # (tiles,)
+    factor: Array  # each lane's momentum or step
+    sums: Array  # by lane: p'D(2 s - p) going back; r'D r and r / x going forward
+    pulled: Array  # p'pull by part of the genes, column and lane
+
+
 @kernel
-def sweep(
-    todo: Array, operator: Operator, vectors: Vectors, mode: int, factor: Array, sums: Array
-) -> None:
-    """Sweep these tiles in one of the modes below, with each lane's momentum or step."""
-    x = vectors.x
-    for tile in todo:
-        width = operator.tiles.width[tile]
-        if width == 16:
-            _sweep(zeros(x, 16), tile, operator, vectors, mode, factor, sums)
-        elif width == 8:
-            _sweep(zeros(x, 8), tile, operator, vectors, mode, factor, sums)
-        elif width == 4:
-            _sweep(zeros(x, 4), tile, operator, vectors, mode, factor, sums)
-        else:
-            _sweep(zeros(x, 1), tile, operator, vectors, mode, factor, sums)
+def iterate(
+    operator: Operator, vectors: Vectors, goal: Goal, progress: Progress,
+    scratch: Array, n_threads: int, n_passes: int,
+) -> None:  # fmt: skip
+    """Take pieces of a pass until none is left. The last thread to finish sets up the next pass.
+
+    Several threads must each be asked for one pass. A lone thread can go on for many.
+    """
+    counters, factor, sums, x = progress.counters, progress.factor, progress.sums, vectors.x
+    for _ in range(n_passes):
+        mode = counters[PASS]
+        if mode == DONE:
+            return
+        n_pieces = len(progress.pulled) if mode == COUPLE else len(progress.order)
+        while True:
+            piece = claim(counters, TAKEN)
+            if piece >= n_pieces:
+                break
+            if mode == COUPLE:
+                _couple(piece, operator, vectors, progress.busy, scratch, progress.pulled)
+            elif progress.busy[progress.order[piece]]:
+                tile = progress.order[piece]
+                width = operator.tiles.width[tile]
+                if width == 16:
+                    _sweep(zeros(x, 16), tile, operator, vectors, mode, factor, sums)
+                elif width == 8:
+                    _sweep(zeros(x, 8), tile, operator, vectors, mode, factor, sums)
+                elif width == 4:
+                    _sweep(zeros(x, 4), tile, operator, vectors, mode, factor, sums)
+                else:
+                    _sweep(zeros(x, 1), tile, operator, vectors, mode, factor, sums)
+        if claim(counters, FINISHED) == n_threads - 1:
+            counters[TAKEN] = counters[FINISHED] = 0
+            counters[PASS] = _advance(mode, goal, progress)
 
 
-BACK = 0  # sums p'D(2 s - p)
-BACK_FROM_P = 1  # finds the s of a given p instead, for a warm start
-FORWARD = 2  # sums r'D r, and r / x over the center
+@kernel
+def _advance(mode: int, goal: Goal, progress: Progress) -> int:
+    """Turn a pass's sums into the factors of the next, stop finished problems, and name it."""
+    counters, active, underflowed, energy, _, busy, factor, sums, pulled = progress
+    if mode < COUPLE and len(pulled):
+        return COUPLE
+    if mode != FORWARD and counters[N_ITER] == 0:
+        return FORWARD  # one whole step leads from zero to the warm start
+    total, roughness = np.zeros(len(active)), np.zeros(len(active))
+    for column, lane in enumerate(goal.lane):
+        total[goal.problem[column]] += sums[0, lane]
+        roughness[goal.problem[column]] += sums[1, lane] > goal.error[column]
+        for part in range(len(pulled) if mode == COUPLE else 0):
+            for at in range(column * LANES, (column + 1) * LANES):
+                total[goal.problem[column]] -= pulled[part, at]
+                pulled[part, at] = 0
+    n_active = 0
+    for problem in range(len(active)):
+        top, bottom = energy[problem], total[problem]
+        if mode == FORWARD and active[problem]:
+            top, bottom = bottom, top
+            energy[problem] = top
+            unfinished = roughness[problem] > 0 or top > goal.energy[problem]
+            underflowed[problem] = unfinished and top <= goal.floor[problem]
+            active[problem] = unfinished and not underflowed[problem]
+        total[problem] = top / bottom if active[problem] and bottom > 0 else 0
+        n_active += active[problem]
+    for tile in range(len(busy)):
+        busy[tile] = False
+    for column, lane in enumerate(goal.lane):
+        factor[lane] = total[goal.problem[column]]
+        busy[lane // LANES] |= active[goal.problem[column]]
+    if mode != FORWARD:
+        return FORWARD
+    if n_active == 0 or counters[N_ITER] == goal.max_iter:
+        return DONE
+    counters[N_ITER] += 1
+    return BACK
 
 
 @kernel
@@ -69,7 +151,7 @@ def _sweep(
     zero: Any, tile: int, operator: Operator, vectors: Vectors,
     mode: int, factor: Array, sums: Array,
 ) -> None:  # fmt: skip
-    tiles, topology, diagonal, links, c = operator
+    tiles, topology, diagonal, links, _, c = operator
     x, r, s, p, pull = vectors
     indptr, indices, weights = topology.earlier if mode == FORWARD else topology.later
     width, lanes, n_slots = width_of(zero), tile * LANES, tiles.graphs.shape[1]
@@ -88,10 +170,15 @@ def _sweep(
         if mode == FORWARD:
             for row in range(np.uint64(first), np.uint64(last)):
                 at = start + (np.int64(row) - first) * width
+                prefetch(p, at + _AHEAD)
+                prefetch(r, at + _AHEAD)
+                prefetch(s, at + _AHEAD)
                 here = load(zero, p, at)
                 u = load(zero, s, at) - here
                 u = u + damping * _row_sum(zero, indptr, indices, weights, row, p, start)
                 if slot == 0:
+                    prefetch(x, at + _AHEAD)
+                    prefetch(pull, at + _AHEAD)
                     u = u - inverse * load(zero, pull, at)
                     store(zero, pull, at)
                 else:
@@ -109,6 +196,9 @@ def _sweep(
         else:
             for back in range(last - first):
                 at = start + (last - first - 1 - back) * width
+                prefetch(p, at - _AHEAD)
+                prefetch(r, at - _AHEAD)
+                prefetch(s, at - _AHEAD)
                 edges = np.uint64(first + back)
                 inflow = damping * _row_sum(zero, indptr, indices, weights, edges, p, start)
                 if slot > 0:
@@ -119,7 +209,7 @@ def _sweep(
                     direction = load(zero, r, at) + scale * load(zero, s, at)
                     store(direction + inflow, p, at)
                 else:
-                    direction = load(zero, p, at) - inflow
+                    direction = load(zero, s, at) + load(zero, p, at) - inflow
                 store(direction, s, at)
                 part = part + (direction + inflow) * (direction - inflow)
         total = total + own * part
@@ -144,25 +234,26 @@ def _row_sum(
 
 
 @kernel
-def couple(
-    blocks: Array, genes: Array, tiles: Tiles, row_of: Array, coupling: Rows,
-    p: Array, pull: Array, scratch: Array, by_part: Array,
-) -> None:  # fmt: skip
-    """Set ``pull = C p`` on these blocks of genes, and sum ``p pull`` by part, column and lane.
+def _couple(
+    part: int, operator: Operator, vectors: Vectors, busy: Array, scratch: Array, pulled: Array
+) -> None:
+    """Set ``pull = C p`` on one part of the genes, and sum ``p pull`` by column and lane.
 
-    Each block is transposed, so that genes fill the lanes and columns are the rows.
+    Each block of genes is transposed, so that genes fill the lanes and columns are the rows.
     """
-    zero = zeros(p, LANES)
-    indptr, indices, weights = coupling
-    turned, pulls = scratch[0], scratch[1]
-    widths, homes = tiles.width, tiles.columns
+    tiles, p, pull = operator.tiles, vectors.p, vectors.pull
+    genes, row_of = operator.topology.center_genes, operator.topology.row_of
+    indptr, indices, weights = operator.coupling
+    zero, turned, pulls, sums = zeros(p, LANES), scratch[0], scratch[1], pulled[part]
+    widths, homes, n_blocks = tiles.width, tiles.columns, genes.size // LANES
     places = np.empty((widths.size, LANES), np.int64)
-    for block in blocks:
-        sums = by_part[block * len(by_part) // genes.size]
+    for block in range(part * n_blocks // len(pulled), (part + 1) * n_blocks // len(pulled)):
         for tile in range(widths.size):
+            if not busy[tile]:
+                continue
             graph, start, width = tiles.graphs[tile, 0], tiles.start[tile, 0], widths[tile]
             for k in range(LANES):
-                places[tile, k] = start + row_of[graph, np.uint64(genes[block + k])] * width
+                places[tile, k] = start + row_of[graph, np.uint64(genes[block * LANES + k])] * width
             if width == LANES:
                 transpose(zero, p, places[tile], 1, turned, homes[tile], LANES)
                 for k in range(LANES):
@@ -173,12 +264,16 @@ def couple(
                     home = homes[tile, lane] * LANES
                     for k in range(LANES):
                         turned[np.uint64(home + k)] = p[np.uint64(places[tile, k] + lane)]
-        for column in range(np.uint64(indptr.size - 1)):
-            at = np.int64(column) * LANES
-            inflow = _row_sum(zero, indptr, indices, weights, column, turned, 0)
-            store(inflow, pulls, at)
-            store(load(zero, sums, at) + load(zero, turned, at) * inflow, sums, at)
         for tile in range(widths.size):
+            if not busy[tile]:
+                continue
+            for lane in range(widths[tile]):
+                column = homes[tile, lane]
+                if column < indptr.size - 1:
+                    inflow = _row_sum(zero, indptr, indices, weights, np.uint64(column), turned, 0)
+                    at = column * LANES
+                    store(inflow, pulls, at)
+                    store(load(zero, sums, at) + load(zero, turned, at) * inflow, sums, at)
             if widths[tile] == LANES:
                 transpose(zero, pulls, homes[tile], LANES, pull, places[tile], 1)
             else:

@@ -93,6 +93,17 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def claim(typing: Any, counters: Any, which: Any) -> Any:
+    """Return ``counters[which]`` and add 1 to it, in one step that no other thread can split."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(counters)(context, builder, args[0]).data
+        return builder.atomic_rmw("add", builder.gep(data, [args[1]]), args[1].type(1), "seq_cst")
+
+    return types.int64(counters, types.int64), generate
+
+
+@intrinsic
 def fill(typing: Any, like: Any, number: Any) -> Any:
     """Put one number in every lane."""
 

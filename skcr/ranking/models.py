@@ -1,19 +1,16 @@
 """How each kind of ranker turns known pairs into scores. Rankers add names and checks to these."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from itertools import islice
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from skcr.ranking.folds import Fold, Pairs, Placing, place_fold
+from skcr.ranking.folds import Pairs
 from skcr.ranking.network import NetworkOfNetworks
-from skcr.ranking.refinement import Refiner, Shared
 from skcr.ranking.solver import Solution, Solver
 from skcr.ranking.stars import Stars
 from skcr.ranking.system import Seeds, System
@@ -23,7 +20,6 @@ TIGHT_TOL = 1e-6
 _FLOAT32_CONDITION = 500
 # Below this work per iteration, a full solve takes no longer than reducing the system.
 _SMALL_SYSTEM = 4e7
-_FOLDS_IN_MEMORY = 96
 
 
 class Scores(Protocol):
@@ -60,35 +56,6 @@ class Model:
     def unreduced(self) -> "Model":
         """Return the model that places a fold by scoring all diseases."""
         return self
-
-    def refiner(self, depth: float, common: Pairs | None) -> Refiner | None:
-        """Return the way to place folds without scoring all diseases, if there is one.
-
-        Ranks beyond ``depth`` may be rough. ``common`` holds pairs that every fold trains on.
-        """
-        return None
-
-    def place(
-        self,
-        folds: Iterable[Fold],
-        depth: float,
-        common: Pairs | None = None,
-        scores: Callable[[Pairs], Scores] | None = None,
-    ) -> Iterator[list[Placing]]:
-        """Place each fold's tested genes. Without a refiner, ``scores`` stands in for the solve."""
-        refiner, folds = self.refiner(depth, common), iter(folds)
-        solve = scores if scores and not refiner else self.unreduced().scores
-        solved: tuple[Pairs, Scores] | None = None
-        while chunk := list(islice(folds, _FOLDS_IN_MEMORY)):
-            shortcuts = refiner.scores(chunk) if refiner else [None] * len(chunk)
-            for fold, found in zip(chunk, shortcuts, strict=True):
-                if found is not None:
-                    yield place_fold(fold, found.__getitem__, self.blur)
-                    continue
-                # Folds that hide the same gene are neighbours, and share their solve.
-                if solved is None or not solved[0].equals(fold.train):
-                    solved = fold.train, solve(fold.train)
-                yield place_fold(fold, solved[1].of, self.blur)
 
 
 class Degrees(NamedTuple):
@@ -141,6 +108,7 @@ class Propagation(Model):
     given_tol: float | None
     max_iter: int
     n_jobs: int | None
+    is_linear = True  # in the seeds, which lets folds share work
 
     @cached_property
     def is_small(self) -> bool:
@@ -195,9 +163,9 @@ class Propagation(Model):
         totals[totals == 0] = 1
         return Seeds(disease, gene, (1 - self.c) * (values / totals[disease])), source
 
-    def scores(self, known: Pairs) -> Solved:
+    def scores(self, known: Pairs, **options: Any) -> Solved:
         seeds, _ = self.seeds(self.system(), known)
-        return Solved(self, self.solve(seeds, self.weights), self.weights)
+        return Solved(self, self.solve(seeds, self.weights, **options), self.weights)
 
     def solve(self, seeds: Seeds, weights: Any, **options: Any) -> Solution:
         """Solve the full system, in float64 if the smallest scores prove to need it."""
@@ -217,29 +185,6 @@ class Propagation(Model):
             "Raise max_iter. Large alpha or beta, and c near 1, need more iterations.",
             ConvergenceWarning,
             stacklevel=4,
-        )
-
-    def refiner(self, depth: float, common: Pairs | None) -> Refiner | None:
-        if not self.reduces():
-            return None
-        system, shared = self.system(), None
-        if common is not None and system.coupling.nnz:
-            # Its error stays below that of the reduced solves even at three times the tolerance.
-            solved = cache(lambda: replace(self, given_tol=3 * self.tol).scores(common))
-            shared = Shared(self.seeds(system, common)[0], lambda disease: solved().of(disease))
-
-        def seeds_of(fold: Fold) -> Seeds:
-            return self.seeds(system, fold.train)[0]
-
-        return Refiner(
-            system,
-            seeds_of,
-            shared,
-            depth,
-            self.unreduced().tol,
-            self.blur,
-            self.max_iter,
-            self.n_jobs,
         )
 
     def reduces(self) -> bool:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skcr._parallel import run_tasks, serial_blas
+from skcr.ranking.batches import Job, solve_jobs
 from skcr.ranking.folds import Pairs
 from skcr.ranking.models import Propagation
 from skcr.ranking.reduction import Basis, Reduction
-from skcr.ranking.solver import Solver
-from skcr.ranking.system import Seeds, System, stack
+from skcr.ranking.system import Seeds, System
 
 # Draws and real seeds go through the same reduced system, so the test is valid at any accuracy.
 # These are about those of the coarsest level that held-out ranks use.
@@ -43,14 +43,14 @@ class _Sampler(NamedTuple):
         """Solve for each row of seed genes."""
         reduced, mixing = self.reduction
         entries = self.seeds._replace(gene=np.arange(len(self.place))).mixed(mixing)
-        system, seeds, problem = stack(
-            [(reduced, entries._replace(gene=genes[entries.gene])) for genes in draws]
-        )
-        targets = np.diff(problem, prepend=-1) > 0
-        score_tol = np.where(targets, _TOL, np.inf)
-        solution = Solver(system, problem).solve(seeds, _TOL, self.max_iter, score_tol=score_tol)
-        scores = [solution.column(system.topology, column) for column in np.flatnonzero(targets)]
-        return np.array(scores), bool(solution.converged.all())
+        score_tol = np.where(np.arange(len(reduced.group)) == 0, _TOL, np.inf)
+        jobs = [
+            Job(reduced, entries._replace(gene=genes[entries.gene]), _TOL, score_tol)
+            for genes in draws
+        ]
+        answers = list(solve_jobs(jobs, 2 * _UNKNOWNS_PER_BATCH, self.max_iter, None))
+        converged = all(answer.solution.converged.all() for answer in answers)
+        return np.array([answer.column(0) for answer in answers]), converged
 
     def __sizeof__(self) -> int:
         return self.reduction.system.topology.later.weights.nbytes + 10_000  # see the network's

@@ -94,13 +94,13 @@ class Pooling:
             (1 / self.root_sizes[column], (linked, column)), shape=(len(system.group), len(first))
         )
         coupling = sparse.csr_array(self._basis.T @ system.coupling @ self._basis)
-        self._system = projected(system, linked[first], coupling)
+        self.system = projected(system, linked[first], coupling)
 
     def weighted(self, weights: np.ndarray) -> Reduction:
         """Weight each disease's seeds. ``root_sizes @ scores`` is then the pooled score."""
         basis = self._basis.copy()
         basis.data *= weights.repeat(np.diff(basis.indptr))
-        return Reduction(self._system, basis)
+        return Reduction(self.system, basis)
 
 
 def projected(system: System, member: np.ndarray, coupling: sparse.csr_array) -> System:

@@ -7,19 +7,18 @@ that size could move a held-out gene further than allowed, the next level is sol
 the full system.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from skcr._parallel import serial_blas
+from skcr.ranking.batches import Job, solve_jobs
 from skcr.ranking.folds import Fold, count_above
-from skcr.ranking.reduction import Basis, Pooling, Reduction, projected
-from skcr.ranking.solver import Solver
-from skcr.ranking.system import Seeds, System, stack
+from skcr.ranking.reduction import Basis, Pooling, Reduction
+from skcr.ranking.system import Seeds, System
 
 
 class _Level(NamedTuple):
@@ -43,19 +42,8 @@ _VARIETY = 2
 # A seed gives a neighbour no more than about this share of its own score.
 _NEIGHBOUR = 0.03
 # Where a reduction saves less than this, its error also falls too slowly to be judged.
-_LEAST_SAVING = 3
+_LEAST_SAVING = 1.6
 _UNKNOWNS_PER_BATCH = 12_000_000
-
-
-class Shared(NamedTuple):
-    """The seeds that all of several folds have, and their exact scores by disease.
-
-    No hidden gene is among them. Only the few other seeds go through a fold's reduced system, so
-    its error is far smaller.
-    """
-
-    seeds: Seeds
-    scores_of: Callable[[int], np.ndarray]
 
 
 @dataclass(eq=False)
@@ -75,18 +63,17 @@ class _Query:
     converged: bool = True
 
 
-_Job = tuple[_Level, _Query, Reduction]
-
-
 @dataclass(frozen=True)
 class Refiner:
-    """``depth`` is the last rank that the caller needs: AUC50 is blind to the rest."""
+    """``depth`` is the last rank that the caller needs: AUC50 is blind to the rest.
+
+    ``shared`` gives a disease's exact scores from seeds that ``seeds_of`` leaves out.
+    """
 
     system: System
     seeds_of: Callable[[Fold], Seeds]
-    shared: Shared | None
+    shared: Callable[[int], np.ndarray] | None
     depth: float
-    tol: float
     blur: float
     max_iter: int
     n_jobs: int | None
@@ -100,60 +87,33 @@ class Refiner:
         """Both estimates run low where tissues have unlike edges, so they count for more there."""
         return 1 if self.system.topology.has_like_centers else 4
 
-    def scores(self, folds: Sequence[Fold]) -> list[dict[int, np.ndarray] | None]:
-        """Return each fold's scores by tested disease, or None where the full solve is better."""
-        if self.system.coupling.nnz == 0:
-            return self._apart(folds)
-        results: list[dict[int, np.ndarray] | None] = [None] * len(folds)
+    def scores(self, folds: Mapping[int, Fold]) -> dict[int, dict[int, np.ndarray]]:
+        """Return scores by fold and tested disease, except where the full solve is better."""
+        results: dict[int, dict[int, np.ndarray]] = {}
         first_trusted = 2 if self.shared is None else 1
         # Level 0 can only show that a gene lies far beyond the depth.
         first = 0 if 10 * self.depth < self.system.topology.n_genes else first_trusted
         budget = self.system.cost() / _LEAST_SAVING
+        if first and self._pooling.system.cost() > budget:
+            return results
         with serial_blas():
             bases: dict[int, Basis] = {}
             pending: list[_Query] = []
-            for number, fold in enumerate(folds):
+            for number, fold in folds.items():
                 if queries := self._start(number, fold, bases, first, budget):
                     results[number] = {}
                     pending += queries
             while pending:
                 self._solve(pending)
                 for query in pending:
-                    if (found := results[query.fold]) is None:
+                    if (found := results.get(query.fold)) is None:
                         continue
                     level = max(query.level + 1, first_trusted)
                     if query.converged and self._is_settled(query):
                         found[query.basis.disease] = query.scores[-1]
                     elif not query.converged or self._plan(query, level) > budget:
-                        results[query.fold] = None
-                pending = [q for q in pending if q.planned and results[q.fold] is not None]
-        return results
-
-    def _apart(self, folds: Sequence[Fold]) -> list[dict[int, np.ndarray] | None]:
-        """Solve the tested diseases alone, which is exact where no disease pulls on another."""
-        system, everyone = self.system, sparse.eye_array(len(self.system.group), format="csc")
-        tested = [np.unique(fold.test.disease[fold.test.disease >= 0]) for fold in folds]
-        columns = np.concatenate(tested)
-        if not 0 < len(columns) <= 2 * len(system.group):  # no larger than two full solves
-            half = len(folds) // 2
-            return self._apart(folds[:half]) + self._apart(folds[half:]) if half else [{}]
-        joined, seeds, problem = stack(
-            [
-                (
-                    projected(system, own, sparse.csr_array((len(own), len(own)))),
-                    self.seeds_of(fold).mixed(everyone[:, own].tocsr()),
-                )
-                for fold, own in zip(folds, tested, strict=True)
-            ]
-        )
-        solution = Solver(joined, problem).solve(
-            seeds, self.tol, self.max_iter, score_tol=self.tol, n_jobs=self.n_jobs
-        )
-        results: list[Any] = [{} for _ in folds]
-        for column, (number, disease) in enumerate(zip(problem, columns, strict=True)):
-            results[number][disease] = solution.column(system.topology, column)
-        for number in np.flatnonzero(~solution.converged | solution.underflowed):
-            results[number] = None
+                        del results[query.fold]
+                pending = [q for q in pending if q.planned and q.fold in results]
         return results
 
     def _start(
@@ -162,7 +122,6 @@ class Refiner:
         """Plan a fold's first solves, or nothing as soon as they look dearer than the full one."""
         tested = [entry for entry in fold.by_disease() if entry[0] >= 0]
         seeds = self.seeds_of(fold)
-        seeds = seeds if self.shared is None else seeds.less(self.shared.seeds)
         queries, cost = [], 0.0
         for disease, rows, rivals in tested:
             if disease not in bases:
@@ -189,41 +148,27 @@ class Refiner:
         return sum(reduction.system.cost() for _, reduction in query.planned)
 
     def _solve(self, queries: list[_Query]) -> None:
-        jobs = [
-            (level, query, reduction) for query in queries for level, reduction in query.planned
-        ]
-        jobs.sort(key=lambda job: -job[0].tol)  # so that the tiles of a coarse level stop together
-        for batch in _batches(jobs):
-            problems = []
-            for level, query, (reduced, mixing) in batch:
-                seeds = query.seeds.mixed(mixing)
-                problems.append((reduced, seeds.absolute() if level is _DOUBT else seeds))
-            system, seeds, problem = stack(problems)
-            starts = np.flatnonzero(np.diff(problem, prepend=-1))
-            score_tol, added = np.full(len(problem), np.inf), {}
-            for number, (level, query, _) in enumerate(batch):
-                watched = problem == number if level is _DOUBT else starts[number]
-                score_tol[watched] = level.score_tol
-                if self.shared is not None and level is not _DOUBT:
-                    added[starts[number]] = self.shared.scores_of(query.basis.disease)
-            tol = np.array([level.tol for level, *_ in batch])
-            solution = Solver(system, problem).solve(
-                seeds, tol, self.max_iter, score_tol=score_tol, added=added, n_jobs=self.n_jobs
-            )
-            for number, (level, query, _) in enumerate(batch):
-                query.planned = []
-                query.converged &= solution.converged[number] and not solution.underflowed[number]
-                if level is _DOUBT:
-                    for column, root in enumerate(self._pooling.root_sizes, starts[number]):
-                        query.doubt += (
-                            self._caution
-                            * _VARIETY
-                            * root
-                            * solution.column(system.topology, column)
-                        )
-                else:
-                    scores = solution.column(system.topology, starts[number])
-                    query.scores = [*query.scores[-1:], scores]
+        plans = [(query, *planned) for query in queries for planned in query.planned]
+        plans.sort(key=lambda plan: -plan[1].tol)  # so that the tiles of a level stop together
+        jobs = [self._job(*plan) for plan in plans]
+        answers = solve_jobs(jobs, _UNKNOWNS_PER_BATCH, self.max_iter, self.n_jobs)
+        for query, level, _ in plans:
+            answer, query.planned = next(answers), []
+            query.converged &= answer.is_sound
+            if level is _DOUBT:
+                for column, root in enumerate(self._pooling.root_sizes):
+                    query.doubt += self._caution * _VARIETY * root * answer.column(column)
+            else:
+                query.scores = [*query.scores[-1:], answer.column(0)]
+
+    def _job(self, query: _Query, level: _Level, reduction: Reduction) -> Job:
+        system, seeds = reduction.system, query.seeds.mixed(reduction.mixing)
+        score_tol = np.full(len(system.group), level.score_tol)
+        if level is _DOUBT:
+            return Job(system, seeds.absolute(), level.tol, score_tol)
+        score_tol[1:] = np.inf
+        added = {} if self.shared is None else {0: self.shared(query.basis.disease)}
+        return Job(system, seeds, level.tol, score_tol, added)
 
     def _is_settled(self, query: _Query) -> bool:
         if query.level > 0:
@@ -267,12 +212,3 @@ class Refiner:
             twins = (np.abs(gaps) <= blur) & (np.abs(coarse - rough) <= 10 * blur)
         doubtful = gaps[(np.abs(gaps) <= errors) & ~twins]
         return max((doubtful > 0).sum(), (doubtful <= 0).sum()) <= allowed
-
-
-def _batches(jobs: list[_Job]) -> Iterator[list[_Job]]:
-    """Split the jobs evenly into batches of bounded memory."""
-    unknowns = np.cumsum([reduction.system.n_unknowns() + 1 for *_, reduction in jobs])
-    n_batches = -(-unknowns[-1] // _UNKNOWNS_PER_BATCH)
-    batch_of = (unknowns - 1) * n_batches // unknowns[-1]
-    for batch in np.unique(batch_of):
-        yield [jobs[number] for number in np.flatnonzero(batch_of == batch)]

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skcr._checks import require_memory
-from skcr._parallel import Map, thread_count, thread_map
+from skcr._parallel import thread_count, thread_map
 from skcr.ranking import kernels
 from skcr.ranking.system import Layout, Seeds, System, aligned_zeros
 from skcr.ranking.topology import LANES, Topology, pad_rows
 
 # Work, in edges, that is worth a thread's wake-up. Results never depend on the number of threads.
-_WORK_PER_CHUNK = 10_000_000
-_MAX_CHUNKS = 256
+_WORK_PER_THREAD = 10_000_000
+_WORK_PER_CALL = 1e9  # between two looks for Ctrl-C
+_MAX_PARTS = 16
 
 
 class Solution(NamedTuple):
@@ -48,22 +49,11 @@ class Solver:
         self.n_problems = int(self.problem.max()) + 1
         diagonal = self.layout.spread(system.diagonal, 1, self.dtype)
         links = self.layout.spread(system.links, 0, self.dtype)
-        self.operator = kernels.Operator(
-            tiles, topology, diagonal, links, self.dtype.type(system.c)
-        )
-        self.coupling = pad_rows(system.coupling, self.dtype)
-        self.lane_problem = np.append(self.problem, self.n_problems)[tiles.columns.ravel()]
-        self.center_sizes = np.maximum(topology.sizes[system.stars[system.group, 0]], 1)
-
+        coupling, c = pad_rows(system.coupling, self.dtype), self.dtype.type(system.c)
+        self.operator = kernels.Operator(tiles, topology, diagonal, links, coupling, c)
         # A narrow tile costs almost half as much as a full one.
-        work = topology.cost(tiles.graphs) * (tiles.width + 8)
-        self.heaviest_first = np.argsort(-work, kind="stable")
-        self.n_chunks = int(np.clip(work.sum() // _WORK_PER_CHUNK, 1, _MAX_CHUNKS))
-        # The split of the genes sets the order of a sum, so it must not depend on the threads.
-        self.blocks = np.arange(0, len(topology.center_genes) if system.coupling.nnz else 0, LANES)
-        self.n_parts = min(self.n_chunks, 8)
-        part = self.blocks * self.n_parts // max(len(topology.center_genes), 1)
-        self.parts = np.split(self.blocks, np.flatnonzero(np.diff(part)) + 1)
+        self.work = topology.cost(tiles.graphs) * (tiles.width + 8)
+        self.most_threads = max(1, int(self.work.sum() // _WORK_PER_THREAD))
 
     def solve(
         self,
@@ -97,29 +87,47 @@ class Solver:
         size = np.bincount(
             self.problem[column], values * seeds.values[entry, slot], self.n_problems
         )
-        floor = size * np.finfo(self.dtype).tiny ** 0.8
-        active, underflowed = size > 0, np.zeros(self.n_problems, bool)
-        step, previous, n_iter = np.ones(self.n_problems), np.zeros(self.n_problems), 0
-        threads = min(thread_count(n_jobs), self.n_chunks)
-        self.n_shares = 1 if threads == 1 else min(self.n_chunks, 4 * threads)
+        # One whole step from zero to the start, if there is one, also turns the seeds into r.
+        np.subtract.at(vectors.s, places, values.astype(self.dtype))
+        goal = kernels.Goal(
+            self.problem,
+            layout.tile * LANES + layout.lane,
+            score_tol * np.maximum(system.topology.sizes, 1.0)[system.stars[system.group, 0]],
+            tol**2 * size,
+            size * np.finfo(self.dtype).tiny ** 0.8,
+            int(max_iter),
+        )
+        progress = self._start(kernels.FORWARD if resume is None else kernels.BACK_FROM_P, size > 0)
+        threads = min(thread_count(n_jobs), self.most_threads)
+        n_passes = 1 if threads > 1 else 1 + int(_WORK_PER_CALL / (self.work.sum() + 1))
+        scratch = self._by_column(2 * threads).reshape(threads, 2, -1)
+        state = self.operator, vectors, goal, progress
         with thread_map(threads) as each:
-            # One whole step from zero to the start, if there is one, also turns the seeds into r.
-            if resume is not None:
-                self._sweep(each, vectors, kernels.BACK_FROM_P, step, active)
-                self._couple(each, vectors)
-            np.subtract.at(vectors.s, places, values.astype(self.dtype))
-            while True:
-                energy, error = self._sweep(each, vectors, kernels.FORWARD, step, active)
-                rough = np.bincount(self.problem, error > score_tol) > 0
-                active &= rough | (energy > tol**2 * size)
-                underflowed |= active & (energy <= floor)
-                active &= ~underflowed
-                if n_iter == max_iter or not active.any():
-                    return Solution(layout, vectors.x, n_iter, ~active, underflowed)
-                momentum = _ratio(energy, previous, active)
-                curvature = self._sweep(each, vectors, kernels.BACK, momentum, active)[0]
-                curvature -= self._couple(each, vectors)
-                step, previous, n_iter = _ratio(energy, curvature, active), energy, n_iter + 1
+            while progress.counters[kernels.PASS] != kernels.DONE:
+                each(lambda own: kernels.iterate(*state, own, threads, n_passes), scratch)
+        n_iter = int(progress.counters[kernels.N_ITER])
+        return Solution(layout, vectors.x, n_iter, ~progress.active, progress.underflowed)
+
+    def _start(self, first_pass: int, active: np.ndarray) -> kernels.Progress:
+        n_tiles = len(self.work)
+        # The split of the genes sets the order of a sum, so it must not depend on the threads.
+        n_parts = min(self.most_threads, _MAX_PARTS) if self.system.coupling.nnz else 0
+        return kernels.Progress(
+            counters=np.array([first_pass, 0, 0, 0]),
+            active=active,
+            underflowed=np.zeros(len(active), bool),
+            energy=np.zeros(len(active)),
+            order=np.argsort(-self.work, kind="stable"),
+            busy=np.ones(n_tiles, bool),
+            factor=np.ones(n_tiles * LANES, self.dtype),
+            sums=np.zeros((2, n_tiles * LANES), self.dtype),
+            pulled=self._by_column(n_parts),
+        )
+
+    def _by_column(self, n_rows: int) -> np.ndarray:
+        """Return rows with LANES numbers for each column, and for the spare lanes."""
+        length = (len(self.problem) + 1) * LANES
+        return aligned_zeros(n_rows * length, self.dtype).reshape(n_rows, length)
 
     def _allocate(self, all_slots: bool) -> kernels.Vectors:
         whole, centers = self.layout.size, self.layout.center_size
@@ -134,42 +142,5 @@ class Solver:
     def _recycle(self) -> kernels.Vectors:
         """Return the vectors, with the solution as the next direction."""
         x, r, s, p, pull = self.vectors
-        r[:] = p[:] = 0
+        r[:] = s[:] = p[:] = 0
         return kernels.Vectors(p, r, s, x, pull)
-
-    def _sweep(
-        self, each: Map, vectors: kernels.Vectors, mode: int, factor: np.ndarray, active: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the kernel's first sum by problem, and its second as a mean by column."""
-        columns = self.layout.tiles.columns.ravel()
-        by_lane = np.append(factor, 0).astype(self.dtype)[self.lane_problem]
-        sums = np.zeros((2, len(columns)), self.dtype)
-        arguments = self.operator, vectors, mode, by_lane, sums
-        busy = np.append(active, False)[self.lane_problem].reshape(-1, LANES).any(axis=1)
-        todo = self.heaviest_first[busy[self.heaviest_first]]
-        shares = [todo[k :: self.n_shares].copy() for k in range(min(self.n_shares, len(todo)))]
-        each(lambda tiles: kernels.sweep(tiles, *arguments), shares)
-        return (
-            np.bincount(self.lane_problem, sums[0])[: self.n_problems],
-            np.bincount(columns, sums[1])[: len(self.problem)] / self.center_sizes,
-        )
-
-    def _couple(self, each: Map, vectors: kernels.Vectors) -> Any:
-        if len(self.blocks) == 0:
-            return 0
-        topology, size = self.system.topology, (len(self.problem) + 1) * LANES
-        shared = topology.center_genes, self.layout.tiles, topology.row_of, self.coupling
-        sums = aligned_zeros(self.n_parts * size, self.dtype).reshape(-1, size)
-
-        def couple(blocks: np.ndarray) -> None:
-            scratch = aligned_zeros(2 * size, self.dtype).reshape(2, size)
-            kernels.couple(blocks, *shared, vectors.p, vectors.pull, scratch, sums)
-
-        # Alone, make one call: each return must wait for Python's lock if another solve holds it.
-        each(couple, [self.blocks] if self.n_shares == 1 else self.parts)
-        by_lane = sums[:, :-LANES].sum(axis=0)
-        return np.bincount(self.problem.repeat(LANES), by_lane, self.n_problems)
-
-
-def _ratio(top: np.ndarray, bottom: np.ndarray, active: np.ndarray) -> np.ndarray:
-    return np.divide(top, bottom, out=np.zeros(len(top)), where=active & (bottom > 0))

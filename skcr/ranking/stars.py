@@ -20,6 +20,11 @@ class Stars(NamedTuple):
     group: np.ndarray  # (diseases,)
     degree: np.ndarray  # weighted, for each row of the topology
 
+    @property
+    def is_narrow(self) -> bool:
+        """Whether few diseases share their networks, so that one system leaves most lanes empty."""
+        return len(self.group) < 4 * len(self.graphs)
+
     def centers(self) -> "Stars":
         """Leave out the auxiliary networks. Diseases with one center become one group."""
         graphs, merged = np.unique(self.graphs[:, 0], return_inverse=True)

@@ -5,7 +5,6 @@ of its *star*: the center in slot 0, then the auxiliary networks. Columns with e
 *group*, and lie side by side in *tiles*, so that one pass over the edges serves a whole tile.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,28 +67,6 @@ class Seeds(NamedTuple):
         shares = mixing[self.column]
         entry = np.repeat(np.arange(len(self.gene)), np.diff(shares.indptr))
         return Seeds(shares.indices, self.gene[entry], self.values[entry] * shares.data[:, None])
-
-
-def stack(problems: Sequence[tuple[System, Seeds]]) -> tuple[System, Seeds, np.ndarray]:
-    """Join independent problems on the same stars. Also return the problem of each column."""
-    systems, seeds = zip(*problems, strict=True)
-    sizes = [len(system.group) for system in systems]
-    first = np.cumsum([0, *sizes])
-    couplings = [system.coupling for system in systems]
-    coupling = (
-        np.concatenate([part.data for part in couplings]),
-        np.concatenate([part.indices + at for part, at in zip(couplings, first, strict=False)]),
-        np.cumsum(np.concatenate([[0], *(np.diff(part.indptr) for part in couplings)])),
-    )
-    joined = systems[0]._replace(
-        group=np.concatenate([system.group for system in systems]),
-        diagonal=np.vstack([system.diagonal for system in systems]),
-        links=np.vstack([system.links for system in systems]),
-        coupling=sparse.csr_array(coupling, shape=(first[-1], first[-1])),
-    )
-    moved = [part._replace(column=part.column + at) for part, at in zip(seeds, first, strict=False)]
-    all_seeds = Seeds(*map(np.concatenate, zip(*moved, strict=True)))
-    return joined, all_seeds, np.repeat(np.arange(len(sizes)), sizes)
 
 
 class Tiles(NamedTuple):

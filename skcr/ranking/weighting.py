@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,18 +16,19 @@ from skcr.ranking.topology import Topology
 @dataclass(frozen=True, kw_only=True)
 class LearnedWeights(Propagation):
     gamma: float
+    is_linear = False
 
     def _usual_tol(self) -> float:
         return 1e-4  # the weights, and so the scores, are no more exact than this
 
-    def scores(self, known: Pairs) -> Solved:
+    def scores(self, known: Pairs, **options: Any) -> Solved:
         present = self.stars().has_auxiliary()
         count = present.sum(axis=1, keepdims=True)
         weights = present / np.maximum(count, 1)
         system = self.system(weights=weights)
         seeds, _ = self.seeds(system, known)
         if count.max() <= 1:
-            return Solved(self, self.solve(seeds, weights), weights)
+            return Solved(self, self.solve(seeds, weights, **options), weights)
 
         # Weights depend on the large scores only, and while they move they need those only roughly.
         # The objective has many local minima: a tight tol asks for the one of plain alternation.
@@ -52,7 +54,7 @@ class LearnedWeights(Propagation):
                 break
             weights, is_exact = proposal, settled
             if is_exact:  # from zero, so that what a dropped network alone reached is exactly 0
-                solution = self.solve(seeds, weights, all_slots=True)
+                solution = self.solve(seeds, weights, all_slots=True, **options)
             else:
                 solver, last = Solver(self.system(weights=weights)), solver
                 solution = solver.solve(

@@ -30,7 +30,7 @@ from skcr.model_selection import (
     compare_rankers,
     held_out_ranks,
 )
-from skcr.ranking import DegreeRanker, PrinceRanker, models
+from skcr.ranking import DegreeRanker, PrinceRanker, models, placing
 from skcr.ranking.reduction import Basis
 from skcr.ranking.solver import Solver
 
@@ -41,8 +41,19 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*not in the network:UserWarning
 
 @pytest.fixture
 def full_solves(monkeypatch):
-    calls, scores = [], models.Propagation.scores
-    monkeypatch.setattr(models.Propagation, "scores", lambda *a: calls.append(a[1]) or scores(*a))
+    """Collect the solves of all diseases, whether alone or side by side."""
+    calls, scores, solve_jobs = [], models.Propagation.scores, placing.solve_jobs
+
+    def alone(model, known, **options):
+        calls.append(known)
+        return scores(model, known, **options)
+
+    def side_by_side(jobs, *settings):
+        calls.extend(job for job in jobs if job.system.coupling.nnz)
+        return solve_jobs(jobs, *settings)
+
+    monkeypatch.setattr(models.Propagation, "scores", alone)
+    monkeypatch.setattr(placing, "solve_jobs", side_by_side)
     return calls
 
 

@@ -183,7 +183,7 @@ def test_baselines(graph, seed):
 
 @pytest.mark.parametrize("ranker", [CRstarRanker, WCRstarRanker])
 def test_threads_do_not_change_a_bit(ranker, monkeypatch):
-    monkeypatch.setattr(solver, "_WORK_PER_CHUNK", 10_000)
+    monkeypatch.setattr(solver, "_WORK_PER_THREAD", 10_000)
     data = make_disease_genes(50, 200, random_state=0)
     one, two = (ranker(data.network, n_jobs=n).fit(data.pairs).predict(data.pairs) for n in (1, 2))
     assert_array_equal(one, two)
