@@ -1,13 +1,22 @@
 """Checks of parameters and resources, with errors that name the cause and the remedy."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import psutil
+
+_MEMBERSHIP, _CONTROL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# In versions 2 and 1: the file with the limit, and the kinds of memory that cannot be reclaimed.
+_CONTROL_FILES = {
+    "": ("memory.max", "anon", "shmem"),
+    "memory": ("memory.limit_in_bytes", "total_rss", "total_shmem"),
+}
 
 
 def check_number(
@@ -41,11 +50,23 @@ def require_memory(n_bytes: float, job: str, remedy: str) -> None:
     """Refuse a job that needs more memory than is free, before it starts."""
     if n_bytes < 1e8:  # asking the system costs more than a small job does
         return
-    free = psutil.virtual_memory().available
+    free = min([psutil.virtual_memory().available, *_quotas_left()])
     if n_bytes > free:
         raise MemoryError(
             f"{job} needs about {n_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free. {remedy}"
         )
+
+
+def _quotas_left() -> Iterator[int]:
+    """Yield what each enclosing Linux control group, such as a container or SLURM job, allows."""
+    lines = _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else []
+    for _, kind, name in (line.split(":", 2) for line in lines):
+        if kind in _CONTROL_FILES:
+            (limit, *used), group = _CONTROL_FILES[kind], Path(name.lstrip("/"))
+            for folder in (_CONTROL_GROUPS / kind / level for level in (group, *group.parents)):
+                with suppress(OSError, ValueError, KeyError):  # this level sets no limit
+                    stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    yield int((folder / limit).read_text()) - sum(int(stat[key]) for key in used)
 
 
 def examples(items: Iterable[Any], limit: int = 5) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
+from skcr import _checks
 from skcr._compile import kernel
 from skcr._parallel import run_tasks, serial_blas, thread_count, thread_map
 
@@ -66,6 +67,32 @@ def test_blas_gets_its_threads_back():
             pass
         assert set(threads()) <= {1}
     assert threads() == before
+
+
+@pytest.mark.parametrize(
+    ("line", "root", "limit", "none", "stat"),
+    [
+        ("0::/job/step", "", "memory.max", "max", "anon 500000000\nfile 900000000\nshmem 0"),
+        (
+            "4:memory:/job/step",
+            "memory",
+            "memory.limit_in_bytes",
+            str(2**63 - 4096),
+            "total_rss 400000000\ntotal_cache 900000000\ntotal_shmem 100000000",
+        ),
+    ],
+)
+def test_a_quota_limits_memory(line, root, limit, none, stat, tmp_path, monkeypatch):
+    for name, value in ("job", "700000000"), ("job/step", none):
+        (folder := tmp_path / root / name).mkdir(parents=True)
+        (folder / limit).write_text(f"{value}\n")
+        (folder / "memory.stat").write_text(f"{stat}\n")
+    (tmp_path / "cgroup").write_text(f"1:cpu:/\n{line}\n")
+    monkeypatch.setattr(_checks, "_MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr(_checks, "_CONTROL_GROUPS", tmp_path)
+    _checks.require_memory(1.5e8, "A fit", "")
+    with pytest.raises(MemoryError, match=r"needs about 0\.3 GB, but 0\.2 GB is free"):
+        _checks.require_memory(3e8, "A fit", "")
 
 
 def test_kernels_compile_where_nothing_can_be_cached():
