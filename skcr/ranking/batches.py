@@ -1,6 +1,7 @@
 """Independent problems on the same graphs, solved side by side so that they fill the tiles."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ def solve_jobs(
     before, total = np.cumsum(sizes) - sizes, sizes.sum()
     batch_of = before * -(-total // max_unknowns) // max(total, 1)
     for batch in np.unique(batch_of):
-        yield from _solve([jobs[n] for n in np.flatnonzero(batch_of == batch)], max_iter, n_jobs)
+        yield from _solve([*compress(jobs, batch_of == batch)], max_iter, n_jobs)
 
 
 def _solve(jobs: list[Job], max_iter: int, n_jobs: int | None) -> Iterator[Answer]:

@@ -14,6 +14,7 @@ from skcr.ranking.network import NetworkOfNetworks
 from skcr.ranking.solver import Solution, Solver
 from skcr.ranking.stars import Stars
 from skcr.ranking.system import Seeds, System
+from skcr.ranking.topology import Part
 
 # Past these, the rounding of float32 would show in the scores.
 TIGHT_TOL = 1e-6
@@ -131,19 +132,17 @@ class Propagation(Model):
     def blur(self) -> float:
         return min(1e-5, 10 * self.tol + 1e-13)
 
-    @property
+    @cached_property
     def dtype(self) -> Any:
         condition = 2 * (1 + np.max(self.weights, initial=0) + 2 * self.beta) / (1 - self.c)
         return np.float64 if self.tol < TIGHT_TOL or condition > _FLOAT32_CONDITION else np.float32
 
-    def system(self, dtype: Any = None, weights: Any = None) -> System:
-        stars, weights = (
-            self.stars(dtype or self.dtype),
-            self.weights if weights is None else weights,
-        )
+    def system(self, weights: Any = None) -> System:
+        stars, weights = self.stars(self.dtype), self.weights if weights is None else weights
         if not np.any(self.weights):
             stars, weights = stars.centers(), 0
-        return stars.system(self.network._normalized_similarity(), weights, self.beta, self.c)
+        similarity = self.network._similarity_matrix(Part.normalized)
+        return stars.system(similarity, weights, self.beta, self.c)
 
     def seeds(self, system: System, known: Pairs) -> tuple[Seeds, np.ndarray]:
         """Return the right-hand side, and for each entry the disease whose known gene it is."""
@@ -151,10 +150,8 @@ class Propagation(Model):
         weight = weight / (weight.max(initial=0) or 1)  # so that no sum overflows
         source = disease
         if self.borrowed:
-            mixing = sparse.eye_array(len(system.group), format="csr")
-            similarity = self.network._similarity
-            if similarity.nnz:
-                mixing += similarity * (self.borrowed / similarity.data.max())
+            similarity = self.network._similarity_matrix(Part.scaled)
+            mixing = sparse.eye_array(len(system.group), format="csr") + self.borrowed * similarity
             source = np.repeat(disease, np.diff(mixing.indptr)[disease])
             disease, gene, weight = Seeds(disease, gene, weight[:, None]).mixed(mixing)
         values = system.holds(disease, gene) * weight.reshape(-1, 1)
@@ -164,14 +161,15 @@ class Propagation(Model):
         return Seeds(disease, gene, (1 - self.c) * (values / totals[disease])), source
 
     def scores(self, known: Pairs, **options: Any) -> Solved:
-        seeds, _ = self.seeds(self.system(), known)
-        return Solved(self, self.solve(seeds, self.weights, **options), self.weights)
+        system = self.system()
+        seeds, _ = self.seeds(system, known)
+        return Solved(self, self.solve(system, seeds, **options), self.weights)
 
-    def solve(self, seeds: Seeds, weights: Any, **options: Any) -> Solution:
+    def solve(self, system: System, seeds: Seeds, **options: Any) -> Solution:
         """Solve the full system, in float64 if the smallest scores prove to need it."""
         options = {"score_tol": self.tol} | options
         for dtype in dict.fromkeys([self.dtype, np.float64]):
-            solver = Solver(self.system(dtype, weights))
+            solver = Solver(system._replace(topology=self.stars(dtype).topology))
             solution = solver.solve(seeds, self.tol, self.max_iter, n_jobs=self.n_jobs, **options)
             if not solution.underflowed.any():
                 break

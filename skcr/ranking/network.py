@@ -1,7 +1,7 @@
 """The immutable, labelled network of networks."""
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -11,10 +11,10 @@ from scipy import sparse
 
 from skcr._checks import examples
 from skcr._labels import as_labels, plain_columns
-from skcr.ranking.graph import Graph, as_graph
+from skcr.ranking.graph import Graph, as_edges
 from skcr.ranking.stars import Stars, build_stars
-from skcr.ranking.store import fingerprint, store_graphs
-from skcr.ranking.topology import normalize
+from skcr.ranking.store import fingerprint, numbered, positions, store_graphs
+from skcr.ranking.topology import Part
 
 # Networks that all workers hold, by key, each with the user's thread. See sharing.py.
 SHARED: dict[str, tuple["NetworkOfNetworks", int | None]] = {}
@@ -67,9 +67,10 @@ class NetworkOfNetworks:
         stars = _by_label(disease_networks, "disease_networks")
         self._names = pd.Index(list(sources), dtype=object)
         self._diseases = pd.Index(list(stars), dtype=object)
-        self._genes, self._store, self._graph_of = store_graphs(
-            as_graph(source, f"Network {name!r}") for name, source in sources.items()
+        genes, self._store, self._graph_of, keys = store_graphs(
+            as_edges(source, f"Network {name!r}") for name, source in sources.items()
         )
+        self._genes = pd.Index(genes, dtype=object)
         if len(self._genes) == 0:
             raise ValueError("The networks hold no genes. Check that their edge tables have rows.")
         self._members = _number_stars(stars, self._names)
@@ -79,12 +80,7 @@ class NetworkOfNetworks:
         if self._gene_info is not None:
             first = self._gene_info["gene"].drop_duplicates()
             self._info_rows = np.append(first.index, -1)[pd.Index(first).get_indexer(self._genes)]
-        links = self._similarity.tocoo()
-        self._fingerprint = fingerprint(
-            *(labels.tolist() for labels in (self._names, self._diseases, self._genes)),
-            *(*self._store, self._graph_of, self._members),
-            *(links.row.astype(np.int64), links.col.astype(np.int64), links.data),
-        )
+        self._fingerprint = fingerprint(sources, stars, keys, self._members, *self._similarity)
         self._prepared: dict[Any, Any] = {}
         self._stars("stars", np.float32)
 
@@ -101,7 +97,7 @@ class NetworkOfNetworks:
     @property
     def similarity(self) -> Graph:
         """A copy of the similarity, with ``nodes``, ``matrix`` and ``edges()``."""
-        return Graph(self.diseases, self._similarity.copy())
+        return Graph(self.diseases, self._similarity.matrix())
 
     @property
     def networks(self) -> Mapping[str, Graph]:
@@ -133,19 +129,29 @@ class NetworkOfNetworks:
         return pd.DataFrame(
             {
                 "network": self._names.to_numpy(),
-                "genes": np.diff(self._store.first_row)[self._graph_of],
+                "genes": np.diff(self._store.first_node)[self._graph_of],
                 "edges": self._store.n_edges()[self._graph_of],
                 "center_of": np.bincount(self._members[:, 0], minlength=n),
                 "auxiliary_of": np.bincount(auxiliary[auxiliary >= 0], minlength=n),
             }
         )
 
+    def _once(self, key: Any, prepare: Callable[[], Any]) -> Any:
+        if key not in self._prepared:
+            self._prepared[key] = prepare()
+        return self._prepared[key]
+
     def _stars(self, view: str, dtype: Any) -> Stars:
-        if (view, dtype) not in self._prepared:
+        def prepare() -> Stars:
             members = np.append(self._graph_of, -1)[self._members]
-            stars = build_stars(self._store, members, len(self._genes), view, dtype)
-            self._prepared[view, dtype] = stars
-        return self._prepared[view, dtype]
+            return build_stars(self._store, members, len(self._genes), view, dtype)
+
+        return self._once((view, dtype), prepare)
+
+    def _positions(self, kind: str, labels: np.ndarray) -> np.ndarray:
+        """Number diseases or genes. One that the network lacks is -1."""
+        index = self._diseases if kind == "disease" else self._genes
+        return positions(self._once(kind, lambda: numbered(index.tolist())), labels.tolist())
 
     def _describe(self, genes: np.ndarray) -> dict[Any, Any]:
         """Return the columns of ``gene_info`` for these genes, from the first row of each."""
@@ -154,10 +160,8 @@ class NetworkOfNetworks:
         rows, (_, *columns) = self._info_rows[genes], self._gene_info.items()
         return {name: column.array.take(rows, allow_fill=True) for name, column in columns}
 
-    def _normalized_similarity(self) -> sparse.csr_array:
-        if "similarity" not in self._prepared:
-            self._prepared["similarity"] = normalize(self._similarity)
-        return self._prepared["similarity"]
+    def _similarity_matrix(self, scale: Callable[[Part], Part]) -> sparse.csr_array:
+        return self._once(scale, lambda: scale(self._similarity).matrix())
 
     def __repr__(self) -> str:
         return (
@@ -210,8 +214,8 @@ class _Networks(Mapping[str, Graph]):
 
     def __getitem__(self, name: str) -> Graph:
         owner = self._owner
-        genes, matrix = owner._store.graph(owner._graph_of[owner._names.get_loc(name)])
-        return Graph(owner._genes[genes], matrix)
+        part = owner._store.graph(owner._graph_of[owner._names.get_loc(name)])
+        return Graph(owner._genes[part.nodes], part.matrix())
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._owner._names)
@@ -259,18 +263,16 @@ def _number_stars(stars: dict[str, Any], names: pd.Index) -> np.ndarray:
     return np.array([row + [-1] * (width - len(row)) for row in rows], dtype=np.int64)
 
 
-def _align_similarity(source: Any, diseases: pd.Index) -> sparse.csr_array:
-    graph = as_graph([] if source is None else source, "The disease similarity")
-    place = diseases.get_indexer(graph.nodes)
+def _align_similarity(source: Any, diseases: pd.Index) -> Part:
+    graph = as_edges([] if source is None else source, "The disease similarity")
+    place = positions(numbered(diseases.tolist()), graph.nodes).astype(np.int32)
     if (place < 0).any():
         raise ValueError(
             f"{(place < 0).sum():,} diseases of the similarity have no networks "
             f"({examples(graph.nodes[place < 0])}). Add them to disease_networks, or drop them "
             "from the similarity."
         )
-    links = graph.matrix.tocoo()
-    entries = links.data, (place[links.row], place[links.col])
-    return sparse.csr_array(entries, shape=(len(diseases), len(diseases)))
+    return Part(np.arange(len(diseases)), place[graph.a], place[graph.b], graph.weights.copy())
 
 
 def _checked_info(table: pd.DataFrame | None, kind: str) -> pd.DataFrame | None:

@@ -66,7 +66,7 @@ def null_statistics(
     progress: bool,
 ) -> Null:
     """Return each gene's null distribution, and where its real score falls in it."""
-    system = model.system(weights=weights)
+    system = model.system(weights)
     seeds, source = model.seeds(system, known)
     with serial_blas():
         basis = Basis(system, disease)

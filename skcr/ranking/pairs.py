@@ -16,6 +16,8 @@ from skcr.ranking.folds import Pairs
 from skcr.ranking.network import NetworkOfNetworks
 from skcr.ranking.stars import Stars
 
+_NONE_UNMATCHED = pd.DataFrame(columns=["disease", "gene", "reason"], dtype=str)
+
 
 class Named(NamedTuple):
     """Pairs as text, row by row."""
@@ -48,10 +50,8 @@ class Named(NamedTuple):
     def located(self, network: NetworkOfNetworks) -> Pairs:
         coded = self.coded or [(slice(None), self.disease), (slice(None), self.gene)]
         disease, gene = (
-            positions(index, labels)[codes]
-            for index, (codes, labels) in zip(
-                (network._diseases, network._genes), coded, strict=True
-            )
+            network._positions(kind, labels)[codes]
+            for kind, (codes, labels) in zip(("disease", "gene"), coded, strict=True)
         )
         return Pairs(disease, gene, self.weight)
 
@@ -68,8 +68,8 @@ def read_pairs(X: Any) -> Named:
                 f"The pairs have the columns {examples(X.columns, 12)}. Name two of them disease "
                 "and gene, or pass only those two."
             )
-        disease, gene = X.iloc[:, found[0]], X.iloc[:, found[1]]
-        weight = None if found[2] is None else X.iloc[:, found[2]]
+        columns: Any = dict(enumerate(column for _, column in X.items()))  # quicker than iloc
+        disease, gene, weight = (columns.get(at) for at in found)
     else:
         if isinstance(X, str | PathLike):
             raise ValueError("The pairs are a path. Read it with skcr.io.read_associations first.")
@@ -117,10 +117,6 @@ def known_rows(y: Any, n_rows: int) -> np.ndarray:
     return marks != 0
 
 
-def positions(index: pd.Index, labels: np.ndarray) -> np.ndarray:
-    return index.get_indexer(pd.Index(labels, dtype=object, copy=False))
-
-
 def unmatched(named: Named, pairs: Pairs, stars: Stars, warn: bool = True) -> pd.DataFrame:
     """Return the pairs that cannot be seeds, with reasons. Warn of them, or fail if all are."""
     held = stars.topology.holds(stars.graphs[stars.group[pairs.disease]], pairs.gene[:, None])
@@ -130,11 +126,11 @@ def unmatched(named: Named, pairs: Pairs, stars: Stars, warn: bool = True) -> pd
         "gene not in the disease's networks": ~held.any(axis=1),
     }
     rows = np.flatnonzero(np.any(list(reasons.values()), axis=0))
+    if len(rows) == 0:
+        return _NONE_UNMATCHED.copy()
     lost = named.take(rows)
     reason = np.select([mask[rows] for mask in reasons.values()], np.array(list(reasons)), "")
     table = pd.DataFrame({"disease": lost.disease, "gene": lost.gene, "reason": reason})
-    if len(rows) == 0:
-        return table
     report = "; ".join(
         f"{name}: {len(part):,} ({examples(dict.fromkeys(part.disease + ' ' + part.gene), 3)})"
         for name, part in table.groupby("reason")
@@ -166,7 +162,7 @@ def listed_genes(candidates: Any, network: NetworkOfNetworks) -> np.ndarray | st
             )
         return candidates
     labels = as_labels(candidates, "candidates")
-    found = positions(network._genes, labels)
+    found = network._positions("gene", labels)
     strays = examples(labels[found < 0])
     if not (found >= 0).any():
         raise ValueError(f"No candidate is a gene of the network ({strays}). Use its identifiers.")

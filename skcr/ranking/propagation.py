@@ -46,7 +46,7 @@ class PropagatingRanker(BaseRanker):
         """
         row, column = self._find("disease", disease), self._find("gene", gene)
         model, network, solved = self._model, self._model.network, self._scores()
-        system = model.system(weights=solved.weights)
+        system = model.system(solved.weights)
         seeds, source = model.seeds(system, self._known)
         entry, slot = np.nonzero(seeds.values)
 
@@ -54,9 +54,7 @@ class PropagatingRanker(BaseRanker):
         target = np.array([row]), np.array([column])
         unit = system.holds(*target) * (np.arange(system.stars.shape[1]) == 0)
         score_tol = np.where(np.arange(len(system.group)) == row, model.tol, np.inf)
-        reach = model.solve(
-            Seeds(*target, 1.0 * unit), solved.weights, all_slots=True, score_tol=score_tol
-        )
+        reach = model.solve(system, Seeds(*target, 1.0 * unit), all_slots=True, score_tol=score_tol)
         parts = seeds.values[entry, slot] * np.abs(
             reach.at(system.topology, seeds.column[entry], seeds.gene[entry], slot)
         )

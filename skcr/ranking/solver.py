@@ -49,7 +49,8 @@ class Solver:
         self.n_problems = int(self.problem.max()) + 1
         diagonal = self.layout.spread(system.diagonal, 1, self.dtype)
         links = self.layout.spread(system.links, 0, self.dtype)
-        coupling, c = pad_rows(system.coupling, self.dtype), self.dtype.type(system.c)
+        matrix, c = system.coupling, self.dtype.type(system.c)
+        coupling = pad_rows(np.diff(matrix.indptr), matrix.indices, matrix.data, self.dtype)
         self.operator = kernels.Operator(tiles, topology, diagonal, links, coupling, c)
         # A narrow tile costs almost half as much as a full one.
         self.work = topology.cost(tiles.graphs) * (tiles.width + 8)

@@ -9,9 +9,7 @@ from scipy import sparse
 from skcr._checks import require_memory
 from skcr.ranking.store import GraphStore
 from skcr.ranking.system import System
-from skcr.ranking.topology import Topology, build_topology, normalize
-
-Part = tuple[np.ndarray, sparse.csr_array]
+from skcr.ranking.topology import Part, Topology, build_topology
 
 
 class Stars(NamedTuple):
@@ -56,7 +54,7 @@ def build_stars(
     ``"union"`` merges all graphs.
     """
     stars, group = np.unique(members, axis=0, return_inverse=True)
-    n_graphs = len(store.first_row) - 1
+    n_graphs = len(store.first_node) - 1
     n_edges = store.n_edges().sum()
     if view in ("widened", "tissue"):
         n_edges += np.append(store.n_edges(), 0)[stars].sum()
@@ -74,24 +72,22 @@ def build_stars(
         stars = np.arange(len(stars))[:, None]
     elif view == "widened":
         for star in stars:
-            others = [parts[number][0] for number in star[1:] if number >= 0]
+            others = [parts[number].nodes for number in star[1:] if number >= 0]
             parts.append(_merge([parts[star[0]]], others))
             star[0] = len(parts) - 1
-    normalized = [(genes, normalize(matrix)) for genes, matrix in parts]
-    topology = build_topology(normalized, set(stars[:, 0].tolist()), n_genes, dtype)
+    topology = build_topology(parts, set(stars[:, 0].tolist()), n_genes, dtype)
     degree = np.empty(len(topology.gene_of))
-    for number, (genes, matrix) in enumerate(parts):
-        degree[topology.first_row[number] + topology.row_of[number, genes]] = matrix.sum(axis=1)
+    for number, part in enumerate(parts):
+        degree[topology.first_row[number] + topology.row_of[number, part.nodes]] = part.degree()
     return Stars(topology, stars, group.ravel(), degree)
 
 
 def _merge(parts: Sequence[Part], more_genes: Sequence[np.ndarray] = ()) -> Part:
     """Unite graphs. Their units differ, so each is scaled to a largest weight of 1 first."""
-    genes = np.unique(np.concatenate([*(part[0] for part in parts), *more_genes]))
+    genes = np.unique(np.concatenate([*(part.nodes for part in parts), *more_genes]))
     union = sparse.csr_array((len(genes), len(genes)))
-    for own, matrix in parts:
-        if matrix.nnz:
-            place, entries = np.searchsorted(genes, own), matrix.tocoo()
-            scaled = entries.data / entries.data.max(), (place[entries.row], place[entries.col])
-            union = union.maximum(sparse.csr_array(scaled, shape=union.shape))
-    return genes, union
+    for own, a, b, weights in map(Part.scaled, parts):
+        place = np.searchsorted(genes, own)
+        union = union.maximum(sparse.csr_array((weights, (place[a], place[b])), shape=union.shape))
+    entries = union.tocoo()
+    return Part(genes, entries.row, entries.col, entries.data)

@@ -1,37 +1,33 @@
 """Distinct gene networks, each kept once, in a few large arrays that joblib can memory-map."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
+from itertools import count, repeat
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
-from skcr.ranking.graph import Graph
+from skcr.ranking.graph import Edges
+from skcr.ranking.topology import Part
 
 
 class GraphStore(NamedTuple):
-    """The upper triangles of all graphs, one below the other, with the weights as given."""
+    """The fields of all graphs' `Part`, one after the other, with the weights as given."""
 
-    first_row: np.ndarray
-    gene_of: np.ndarray
-    indptr: np.ndarray
-    indices: np.ndarray
+    first_node: np.ndarray
+    first_edge: np.ndarray
+    nodes: np.ndarray
+    a: np.ndarray
+    b: np.ndarray
     weights: np.ndarray
 
     def n_edges(self) -> np.ndarray:
-        return np.diff(self.indptr[self.first_row])
+        return np.diff(self.first_edge)
 
-    def graph(self, number: int) -> tuple[np.ndarray, sparse.csr_array]:
-        """Return a graph's genes and a new copy of its symmetric matrix."""
-        first, last = self.first_row[number : number + 2]
-        edges = slice(self.indptr[first], self.indptr[last])
-        indptr = (self.indptr[first : last + 1] - edges.start).astype(np.int32)
-        upper = sparse.csr_array(
-            (self.weights[edges], self.indices[edges], indptr), shape=(last - first,) * 2
-        )
-        return self.gene_of[first:last], upper + upper.T
+    def graph(self, number: int) -> Part:
+        nodes = self.nodes[self.first_node[number] : self.first_node[number + 1]]
+        edges = slice(self.first_edge[number], self.first_edge[number + 1])
+        return Part(nodes, self.a[edges], self.b[edges], self.weights[edges])
 
 
 def fingerprint(*parts: np.ndarray | Iterable[str]) -> str:
@@ -39,30 +35,36 @@ def fingerprint(*parts: np.ndarray | Iterable[str]) -> str:
     digest = hashlib.sha256()
     for part in parts:
         data = part.tobytes() if isinstance(part, np.ndarray) else "\0".join(part).encode()
-        digest.update(len(data).to_bytes(8) + data)
+        digest.update(len(data).to_bytes(8))
+        digest.update(data)
     return digest.hexdigest()
 
 
-def store_graphs(graphs: Iterable[Graph]) -> tuple[pd.Index, GraphStore, np.ndarray]:
-    """Return all genes, the store, and each graph's number in it. Equal graphs share a number."""
-    numbers, found = [], dict[str, int]()
-    nodes, triangles = [], []
+def store_graphs(graphs: Iterable[Edges]) -> tuple[list[str], GraphStore, np.ndarray, list[str]]:
+    """Return all genes, the store, and each graph's number in it and fingerprint.
+
+    Equal graphs share a number.
+    """
+    keys, distinct = [], dict[str, Edges]()
     for graph in graphs:
-        rows, columns, values = graph.triples()
-        triangle = np.bincount(rows, minlength=len(graph.nodes)), columns.astype(np.int32), values
-        key = fingerprint(graph.nodes.tolist(), *triangle)
-        if key not in found:
-            found[key] = len(found)
-            nodes.append(graph.nodes.to_numpy())
-            triangles.append(triangle)
-        numbers.append(found[key])
-    gene_of, genes = pd.factorize(np.concatenate(nodes), sort=True)
-    lengths, indices, weights = map(np.concatenate, zip(*triangles, strict=True))
+        keys.append(fingerprint(graph.nodes.tolist(), *graph[1:]))
+        distinct.setdefault(keys[-1], graph)
+    nodes, *edges = zip(*distinct.values(), strict=True)
+    labels = np.concatenate(nodes).tolist()
+    genes = sorted(dict.fromkeys(labels))
     store = GraphStore(
         np.cumsum([0, *map(len, nodes)]),
-        gene_of.astype(np.int32),
-        np.append(0, np.cumsum(lengths)),
-        indices,
-        weights,
+        np.cumsum([0, *map(len, edges[0])]),
+        positions(numbered(genes), labels).astype(np.int32),
+        *map(np.concatenate, edges),
     )
-    return pd.Index(genes, dtype=object), store, np.array(numbers)
+    return genes, store, positions(numbered(distinct), keys), keys
+
+
+def numbered(labels: Iterable[str]) -> dict[str, int]:
+    return dict(zip(labels, count()))
+
+
+def positions(numbers: Mapping[str, int], labels: Collection[str]) -> np.ndarray:
+    """Look labels up. One that has no number gets -1."""
+    return np.fromiter(map(numbers.get, labels, repeat(-1)), np.intp, len(labels))

@@ -11,6 +11,34 @@ LANES = 16  # float32 numbers in a cache line
 UNROLL = 4  # edges that a product takes per turn; rows are padded to a multiple of this
 
 
+class Part(NamedTuple):
+    """A graph: its sorted nodes, and each edge once, in order, as positions ``a < b`` in them."""
+
+    nodes: np.ndarray
+    a: np.ndarray
+    b: np.ndarray
+    weights: np.ndarray
+
+    def degree(self) -> np.ndarray:
+        size = len(self.nodes)
+        return np.bincount(self.a, self.weights, size) + np.bincount(self.b, self.weights, size)
+
+    def scaled(self) -> "Part":
+        """Make the largest weight 1, so that units cancel and no sum overflows."""
+        return self._replace(weights=self.weights / self.weights.max(initial=0))
+
+    def normalized(self) -> "Part":
+        """Return ``D^-1/2 W D^-1/2``."""
+        scaled = self.scaled()
+        root = np.sqrt(scaled.degree())
+        root[root == 0] = 1
+        return self._replace(weights=scaled.weights / (root[self.a] * root[self.b]))
+
+    def matrix(self) -> sparse.csr_array:
+        ends = np.append(self.b, self.a), np.append(self.a, self.b)
+        return sparse.csr_array((np.tile(self.weights, 2), ends), shape=(len(self.nodes),) * 2)
+
+
 class Rows(NamedTuple):
     """A CSR matrix whose rows are padded with zeros. Unsigned indices need no test for wrapping."""
 
@@ -56,42 +84,30 @@ class Topology(NamedTuple):
         return np.append(np.diff(edges.astype(np.int64)) + 16 * self.sizes, 0)[stars].sum(axis=1)
 
 
-def normalize(matrix: sparse.csr_array) -> sparse.csr_array:
-    """Return ``D^-1/2 W D^-1/2``, with zero rows for nodes that have no edge."""
-    if matrix.nnz == 0:
-        return matrix
-    data = matrix.data / matrix.data.max()  # so that no sum overflows
-    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-    root = np.sqrt(np.bincount(rows, data, matrix.shape[0]))
-    root[root == 0] = 1
-    data /= root[rows] * root[matrix.indices]
-    return sparse.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
-
-
-def pad_rows(matrix: sparse.csr_array, dtype: Any) -> Rows:
-    counts = np.diff(matrix.indptr)
-    indptr = np.append(0, np.cumsum(-(-counts // UNROLL) * UNROLL))
-    places = np.arange(matrix.nnz) + np.repeat(indptr[:-1] - matrix.indptr[:-1], counts)
-    indices, weights = np.zeros(indptr[-1], np.uint32), np.zeros(indptr[-1], dtype)
-    indices[places], weights[places] = matrix.indices, matrix.data
-    return Rows(indptr.astype(np.uint64), indices, weights)
+def pad_rows(counts: np.ndarray, indices: np.ndarray, weights: np.ndarray, dtype: Any) -> Rows:
+    """Pack entries that come row by row, given how many each row has."""
+    indptr = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(-(-counts // UNROLL) * UNROLL, out=indptr[1:])
+    places = np.arange(len(indices)) + np.repeat(indptr[:-1] - np.cumsum(counts) + counts, counts)
+    rows = Rows(
+        indptr.view(np.uint64), np.zeros(indptr[-1], np.uint32), np.zeros(indptr[-1], dtype)
+    )
+    rows.indices[places], rows.weights[places] = indices, weights
+    return rows
 
 
 def build_topology(
-    graphs: Sequence[tuple[np.ndarray, sparse.csr_array]],
-    centers: Collection[int],
-    n_genes: int,
-    dtype: Any,
+    graphs: Sequence[Part], centers: Collection[int], n_genes: int, dtype: Any
 ) -> Topology:
-    """Pack graphs, each given as its genes and its normalised matrix.
+    """Normalise and pack graphs whose nodes are gene numbers.
 
     All graphs list their genes in one order, so that links and coupling stream through memory.
     Hubs come together, at the end, where they stay in cache.
     """
     degree, holders = np.zeros((2, n_genes))
     in_center = np.zeros(n_genes, bool)
-    for number, (genes, matrix) in enumerate(graphs):
-        degree[genes] += np.diff(matrix.indptr)
+    for number, (genes, a, b, _) in enumerate(graphs):
+        degree[genes] += np.bincount(np.append(a, b), minlength=len(genes))
         holders[genes] += 1
         in_center[genes] |= number in centers
     degree /= np.maximum(holders, 1)
@@ -100,36 +116,35 @@ def build_topology(
     center_genes = np.pad(center_genes, (0, -len(center_genes) % LANES), constant_values=n_genes)
 
     row_of = np.empty((len(graphs), n_genes + 1), np.int32)
-    gene_of, earlier, later = [], [], []
-    for number, (genes, matrix) in enumerate(graphs):
-        order = np.argsort(degree[genes], kind="stable")
+    gene_of, earlier, later = [], list[Rows](), list[Rows]()
+    for number, graph in enumerate(graphs):
+        genes, a, b, weights = graph.normalized()
+        order, size = np.argsort(degree[genes], kind="stable"), len(genes)
         gene_of.append(genes[order])
-        row_of[number] = len(genes)
-        row_of[number, genes[order]] = np.arange(len(genes))
-        entries, place = matrix.tocoo(), row_of[number, genes]
-        a, b = place[entries.row], place[entries.col]
-        upper = np.flatnonzero(a < b)
-        triangle = sparse.csr_array((entries.data[upper], (a[upper], b[upper])), matrix.shape)
-        earlier.append(pad_rows(triangle.T.tocsr(), dtype))
-        later.append(pad_rows(triangle[::-1], dtype))
+        row_of[number] = size
+        row_of[number, genes[order]] = np.arange(size)
+        place = row_of[number, genes].astype(np.min_scalar_type(size))  # 16 bits sort by radix
+        a, b, weights = place[a], place[b], weights.astype(dtype)
+        low, high = np.minimum(a, b), np.maximum(a, b)
+        for packed, rows, columns in (earlier, high, low), (later, size - low - 1, high):
+            entries, counts = np.argsort(rows, kind="stable"), np.bincount(rows, minlength=size)
+            packed.append(pad_rows(counts, columns[entries], weights[entries], dtype))
     first_row = np.cumsum([0, *map(len, gene_of)])
     all_genes = np.concatenate(gene_of, dtype=np.int32)
-    edges, overlap = (
-        (_stack(earlier), _stack(later)),
-        _overlap([graphs[n] for n in sorted(centers)]),
-    )
+    overlap = _overlap([graphs[number] for number in sorted(centers)[:12]])
+    edges = _stack(earlier), _stack(later)
     return Topology(*edges, first_row, all_genes, row_of, center_genes, overlap)
 
 
-def _overlap(graphs: Sequence[tuple[np.ndarray, sparse.csr_array]]) -> float:
-    """Look up evenly spaced edges of the first few graphs in the next graph."""
+def _overlap(graphs: Sequence[Part]) -> float:
+    """Look up evenly spaced edges of each graph in the next."""
     found = [np.zeros(0, bool)]
-    for (genes, matrix), (other_genes, other) in pairwise(graphs[:12]):
-        sample = np.arange(0, matrix.nnz, 1 + matrix.nnz // 300)
-        ends = genes[[np.searchsorted(matrix.indptr, sample, "right") - 1, matrix.indices[sample]]]
-        a, b = np.searchsorted(other_genes, ends[:, np.isin(ends, other_genes).all(axis=0)])
-        if len(a):
-            found.append(np.ravel(other[a, b]) > 0)
+    for (genes, a, b, _), other in pairwise(graphs):
+        step = 1 + len(a) // 300
+        ends = genes[[a[::step], b[::step]]]
+        a, b = np.searchsorted(other.nodes, ends[:, np.isin(ends, other.nodes).all(axis=0)])
+        keys = np.append(other.a.astype(np.int64) << 32 | other.b, 1 << 62)
+        found.append(keys[np.searchsorted(keys, a << 32 | b)] == (a << 32 | b))
     shared = np.concatenate(found)
     # Where no edge is shared, a path still has each of its edges in some group.
     return max(float(shared.mean()), 0.5) if len(shared) else 1.0

@@ -25,10 +25,10 @@ class LearnedWeights(Propagation):
         present = self.stars().has_auxiliary()
         count = present.sum(axis=1, keepdims=True)
         weights = present / np.maximum(count, 1)
-        system = self.system(weights=weights)
+        system = self.system(weights)
         seeds, _ = self.seeds(system, known)
         if count.max() <= 1:
-            return Solved(self, self.solve(seeds, weights, **options), weights)
+            return Solved(self, self.solve(system, seeds, **options), weights)
 
         # Weights depend on the large scores only, and while they move they need those only roughly.
         # The objective has many local minima: a tight tol asks for the one of plain alternation.
@@ -54,9 +54,9 @@ class LearnedWeights(Propagation):
                 break
             weights, is_exact = proposal, settled
             if is_exact:  # from zero, so that what a dropped network alone reached is exactly 0
-                solution = self.solve(seeds, weights, all_slots=True, **options)
+                solution = self.solve(self.system(weights), seeds, all_slots=True, **options)
             else:
-                solver, last = Solver(self.system(weights=weights)), solver
+                solver, last = Solver(self.system(weights)), solver
                 solution = solver.solve(
                     seeds, self.tol / 100, max(1, per_round), resume=last, n_jobs=n_jobs
                 )

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import (
     GridSearchCV,
     LeaveOneGroupOut,
@@ -30,7 +31,7 @@ from skcr.model_selection import (
     compare_rankers,
     held_out_ranks,
 )
-from skcr.ranking import DegreeRanker, PrinceRanker, models, placing
+from skcr.ranking import DegreeRanker, PrinceRanker, models, placing, refinement
 from skcr.ranking.reduction import Basis
 from skcr.ranking.solver import Solver
 
@@ -170,6 +171,30 @@ def test_uncoupled_diseases_are_solved_apart(cv, small, always_reduce, full_solv
     exact = held_out_ranks(PrinceRanker(small.network, tol=1e-7), pairs, cv=cv)
     assert_allclose(found["score"], exact["score"], rtol=2e-5)
     assert_allclose(found["rank"], exact["rank"], atol=1)
+
+
+@pytest.mark.parametrize("chain", [False, True])
+def test_full_solves_build_on_their_block(chain, medium, always_reduce, full_solves, monkeypatch):
+    monkeypatch.setattr(refinement, "_LEAST_SAVING", np.inf)
+    network = medium.network
+    if chain:
+        similarity = list(pairwise(network.diseases))
+        network = NetworkOfNetworks(similarity, network.networks, network.disease_networks)
+    found = held_out_ranks(CRstarRanker(network), medium.pairs)
+    assert sum(bool(getattr(call, "added", None)) for call in full_solves) > 100
+    exact = held_out_ranks(CRstarRanker(network, tol=1e-7), medium.pairs)
+    assert_allclose(found["score"], exact["score"], rtol=1e-3)
+    assert_allclose(found["rank"], exact["rank"], atol=1)
+
+
+def test_folds_side_by_side_stop_on_their_own(small):
+    ranker = CRstarRanker(small.network, max_iter=2)
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        held_out_ranks(ranker, small.pairs)
+    ranker.set_params(max_iter=100, tol=1e-2)
+    together = held_out_ranks(ranker, small.pairs)
+    alone = held_out_ranks(make_pipeline(ranker), small.pairs)
+    assert_allclose(together["score"], alone["score"], rtol=1e-5)
 
 
 def test_a_complete_basis_is_exact():
