@@ -125,7 +125,7 @@ def reports() -> None:
     with scratch() as folder:
         for n in (100, 1_000, 100_000):
             columns = {name: rng.integers(1, 15_000, n) for name in ("disease", "gene", "rank")}
-            ranks = pd.DataFrame(columns).assign(n_ties=0, n_candidates=15_000)
+            ranks = pd.DataFrame(columns).assign(score=1.0, n_ties=0, n_candidates=15_000)
             run = measure(partial(write_ranking_report, folder / "page.html", ranks), 2)
             report(f"write_ranking_report, {n:,} pairs", run)
         for shape in (20, 20), (84, 84, 4), (500, 500):
