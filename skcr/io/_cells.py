@@ -26,8 +26,8 @@ def is_value(cell: str) -> bool:
 
 def decimal_mark(cells: list[str]) -> str:
     """Return a comma if these numbers show that it is their decimal mark, and otherwise a point."""
-    numbers = [cell for cell in cells if "," in cell and is_number(cell)]
-    return "," if any(not _THOUSANDS.fullmatch(cell) for cell in numbers) else "."
+    numbers = filter(is_number, (x for x in cells if "," in x)) if "," in "".join(cells) else ()
+    return "." if all(map(_THOUSANDS.fullmatch, numbers)) else ","
 
 
 def may_group_thousands(cells: list[str]) -> bool:

@@ -144,11 +144,8 @@ def with_numbers(frame: pd.DataFrame, kept: Any) -> pd.DataFrame:
         cells += [""] * bool((codes < 0).any())
         values = np.array([cell or None for cell in cells], dtype=object)
         with suppress(ValueError):
-            text = "\n".join(["", *cells, ""])
-            numbers = to_numbers(
-                [x or "nan" for x in cells], decimal_mark(cells) if "," in text else "."
-            )
-            if not _CODE.search(text) and any(map(is_number, cells)):
+            numbers = to_numbers([x or "nan" for x in cells], decimal_mark(cells))
+            if not _CODE.search("\n".join(["", *cells, ""])) and any(map(is_number, cells)):
                 whole = all(cell.removeprefix("-").isdigit() for cell in cells)
                 values = numbers.astype(np.int64) if whole else numbers
         if values.dtype.kind == "f" and may_group_thousands(cells):

@@ -3,7 +3,7 @@
 import re
 import warnings
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -89,7 +89,7 @@ def matrix_from_table(table: Table, labels: str | None) -> pd.DataFrame:
     n_text = max(n_text, label_at + (labels is not None))
     if header and n_text:
         n_text = _skip_annotations(table, header, sample, n_text)
-    decimal = decimal_mark([cell for cells in sample for cell in cells[n_text : n_text + 100]])
+    decimal = decimal_mark([*chain.from_iterable(cells[n_text : n_text + 100] for cells in sample)])
 
     layout = _Layout(start + (header is not None), margin, n_text, label_at, decimal)
     names, matrix = _read_clean(table, layout) or _read_rows(table, layout)

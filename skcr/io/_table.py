@@ -56,7 +56,8 @@ class Table:
         self.sep = "\t" if self.suffix == ".xlsx" else sep or find_separator(self.first_lines)
         # BioGRID never quotes a cell, and its free text has stray quotation marks.
         self.quoted = self.suffix == ".xlsx" or not _BIOGRID.search(self.data[:4096])
-        if _TOTALS.search(self.data[-(2**16) :]):
+        tail = self.data[-(2**16) :].rstrip(b' \t\r\n,;|"')
+        if _TOTALS.match(tail, max(tail.rfind(b"\n"), tail.rfind(b"\r"))):
             raise ValueError(f"{self.path} ends with a row of totals. Remove that row.")
         self.header: list[str] | None = None
         self.width = 0
@@ -269,7 +270,7 @@ def count_lines(data: bytes) -> int:
 
 def _without_markdown(data: bytes) -> bytes:
     """Drop the rule under a header, and a closing code fence. An opening one passes as a title."""
-    if rule := _MARKDOWN_RULE.search(data, 0, 2**16):
+    if data.find(b"|", 0, 2**16) >= 0 and (rule := _MARKDOWN_RULE.search(data, 0, 2**16)):
         data = data[: rule.start()] + data[rule.end() :]
     return data.rstrip()[:-3] if data[-64:].rstrip().endswith(b"\n```") else data
 
