@@ -191,15 +191,40 @@ def sizes() -> None:
             "predict": partial(model.predict, X),
             "fit, groups": partial(clone(model).fit, X, y, groups=np.arange(n_samples) % 20),
             "fit, acs": partial(regressor(solver="acs").fit, X, y),
-            "fit, background": partial(regressor(background="ridge").fit, X[:3000], y[:3000]),
+            "fit, background": partial(regressor(background="ridge").fit, X, y),
             "classifier": partial(classifier().fit, X, y > 0),
             "surf_path": partial(surf_path, X, y),
             "cross_val_score": partial(cross_val_score, model, X, y),
             "GridSearchCV": partial(GridSearchCV(model, {"penalty": [0.1, 0.2, 0.4]}).fit, X, y),
         }
         for name, job in jobs.items():
-            count = min(n_samples, 3000) if "background" in name else n_samples
-            report(f"{count} x {shape}: {name}", measure(job, repeat=1 if X.size > 1e7 else 3))
+            report(f"{n_samples} x {shape}: {name}", measure(job, repeat=1 if X.size > 1e7 else 3))
+
+
+def shapes() -> None:
+    """Time shapes and layouts unlike a connectome study's, beside the peers."""
+    for n_samples, shape, dtype, order in [
+        (30, (3, 3), "f8", "C"),
+        (100_000, (5, 6), "f8", "C"),
+        (20_000, (16, 16), "f4", "C"),
+        (500, (5000,), "f8", "C"),
+        (400, (3, 2000), "f4", "C"),
+        (400, (12, 10, 8, 6), "f8", "F"),
+        (60, (32, 32, 30), "f4", "C"),
+    ]:
+        data = make_tensor_regression(n_samples, shape, rank=2, dtype=dtype, random_state=7)
+        X, y, name = np.asarray(data.X, order=order), data.y, f"{n_samples} x {shape}"
+        flat = StandardScaler().fit_transform(columns(X))
+        with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+            net = measure(partial(elastic_net().fit, flat, y)).seconds
+            peer = LogisticRegressionCV(scoring="neg_log_loss", n_jobs=N_JOBS)
+            logistic = measure(partial(peer.fit, flat, y > 0), repeat=2).seconds
+        for label, model, target, *peer in [
+            ("fit", regressor(), y, "ElasticNetCV", net),
+            ("background", regressor(background="ridge"), y, "ElasticNetCV", net),
+            ("classifier", classifier(), y > 0, "LogisticRegressionCV", logistic),
+        ]:
+            report(f"{name}: {label}", measure(partial(model.fit, X, target), repeat=2), *peer)
 
 
 def volume() -> None:
@@ -257,6 +282,10 @@ def kernel_limits() -> None:
     with threadpool_limits(1):
         ours = rate(rows.nbytes, partial(correlate, rows, y[None], out, 0, len(rows)))
         print(f"pass over X: {ours:.1f} GB/s, BLAS {rate(rows.nbytes, lambda: rows @ y):.1f}")
+        many, square = np.empty((9, len(rows)), "f4"), rows[:2000]
+        ours = rate(18 * rows.size, partial(correlate, rows, rows[:9], many, 0, len(rows)))
+        peak = rate(4000 * square.size, lambda: square @ rows[2000:4000].T)
+        print(f"pass with nine vectors: {ours:.1f} Gflop/s, BLAS's large product {peak:.1f}")
         # A step reads all 168 rows of Z, then 84 rows of X and the 84 of Z that they change.
         step = rows[:336]
         ours = rate(500 * step.nbytes, walk)
@@ -270,6 +299,7 @@ SECTIONS = {
     "regression-classifier": classification,
     "regression-cp": cp_regressor,
     "regression-sizes": sizes,
+    "regression-shapes": shapes,
     "regression-volume": volume,
     "regression-first-call": first_call,
     "regression-kernels": kernel_limits,

@@ -38,11 +38,11 @@ def dense_members(problem: Problem, sparse: np.ndarray) -> list[tuple[Member, np
     return members
 
 
-def stack(problem: Problem, members: list[Member], tested: bool) -> tuple[np.ndarray, np.ndarray]:
+def stack(problem: Problem, members: list[Member], doubt: bool) -> tuple[np.ndarray, np.ndarray]:
     """Return non-negative weights for the members' departures from the empty model, and the blend.
 
     They minimise the held-out loss, with a charge for each member's optimism and a weak pull
-    towards equal weights that sum to 1. A blend that is not yet ``tested`` against chance is.
+    towards equal weights that sum to 1. With ``doubt``, they are scaled by their `credence`.
     """
     held_out = [member.held_out for member in members]
     empty = np.array([Fold(problem, weights).prediction for weights in problem.train])
@@ -65,7 +65,7 @@ def stack(problem: Problem, members: list[Member], tested: bool) -> tuple[np.nda
         root = np.sqrt(weights * curvature)
         system = np.vstack([columns * root[:, None], prior])
         shares = nnls(system, np.r_[(blend + residual) * root, np.sqrt(noise * pulls) * aims])[0]
-    if not tested and shares.any():
+    if doubt and shares.any():
         blend, optimism = np.tensordot(shares, departures, 1), shares @ optimisms / shares.sum()
         shares *= credence(Fold(problem, problem.weights), empty + blend, optimism)
     return shares, empty + np.tensordot(shares, departures, 1)
@@ -76,13 +76,12 @@ def credence(fold: Fold, held_out: np.ndarray, optimism: float = 0.0) -> float:
 
     Scaling a fit by it empties one that found nothing, and barely touches a clear one.
     """
-    problem, fit, rivals = fold.problem, fold.fit, []
+    problem, fit = fold.problem, fold.fit
+    rivals = [[Fold(problem, weights, fold.prediction).prediction for weights in problem.train]]
     if problem.may_leave_one_out:  # as a ridge does, or that alone would look like a gain
         slack = 1 - (fit.basis**2 * fit.weights).sum(axis=0)
         errors = np.where(slack > 1e-5, fit.residual / slack.clip(1e-5), 0)
         rivals.append([fold.target - errors] * len(problem.train))
-    if problem.has_folds:
-        rivals.append([Fold(problem, w, fold.prediction).prediction for w in problem.train])
     without = min(problem.held_out_loss(rival)[0] for rival in rivals)
     gain = 2 * problem.nats(without, problem.held_out_loss(held_out)[0])
     chance = 2 + 2 * optimism

@@ -115,7 +115,7 @@ class BoostedTensorModel(BaseEstimator):
             weights = np.bincount(twins, weights, len(X))
         covariates, centres, spreads = inputs.covariates(X, self.n_covariates, weights)
         basis, mixing = whiten(covariates, weights)
-        folds = self._folds(X, y, weights, groups, shuffled, len(basis))
+        folds = self._folds(X, y, weights, groups, len(basis))
         settings = Settings(*(getattr(self, name) for name in Settings._fields))
 
         fits, threads = [], thread_count(self.n_jobs)
@@ -154,12 +154,10 @@ class BoostedTensorModel(BaseEstimator):
         y: np.ndarray,
         weights: np.ndarray,
         groups: ArrayLike | None,
-        shuffled: bool,
         n_covariates: int,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the folds' training and held-out weights."""
-        # A fixed penalty leaves the ridge to tune, which needs folds unless it may leave one out.
-        if self.penalty is None or (self.background and not shuffled):
+        if self.penalty is None or self.background:  # a fixed penalty leaves the ridge to tune
             splitting = self._cv(), is_classifier(self), self.random_state
             train, test = inputs.fold_weights(X, y, weights, groups, *splitting)
         else:

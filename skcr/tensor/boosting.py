@@ -174,15 +174,16 @@ def _walk(
         solver = Alternating(design.tensor, design.entries[row], settings.alpha, tol / 20)
     else:
         solver = Stagewise(design.tensor, fit, design.entries[row], step, settings.alpha, tol)
+    point, finished, quadratic = fold, True, fold.problem.loss.is_quadratic
     for penalty in penalties:
-        if penalty > 2 * abs(slope[row]):
-            yield fold, True
-            continue
-        finished = solver.advance(moving.fit, penalty, settings.max_steps)
-        moving.refresh()
-        point = moving.copy()
-        if solver.factors[: design.shape[0]].any():
-            point.components.append(Component.at(solver.factors, rank))
+        if penalty <= 2 * abs(slope[row]) and not (
+            solver.ended and quadratic and point is not fold
+        ):
+            finished = solver.advance(moving.fit, penalty, settings.max_steps)
+            moving.refresh()
+            point = moving.copy()
+            if solver.factors[: design.shape[0]].any():
+                point.components.append(Component.at(solver.factors, rank))
         yield point, finished
 
 

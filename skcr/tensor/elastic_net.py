@@ -8,14 +8,15 @@ import numpy as np
 from skcr.tensor.folds import Dense, Fold, Problem, gradients
 from skcr.tensor.kernels import descend
 
-_MAX_ROUNDS = 50
+_SWEEPS = 13  # in one call, so that Ctrl-C gets through
+_MAX_ROUNDS = 100
 
 
 class Effort(NamedTuple):
     """How far a path is followed, and how exactly."""
 
     rough: bool  # one short solve at each penalty, on the strongest rows only
-    tol: float  # the gain of a sweep that ends a solve, relative to the training loss
+    tol: float  # the gain of a sweep that ends a solve, relative to the noise
     least_gain: float  # of the held-out loss, for a penalty to count as better
     patience: int  # penalties to try after the last better one
     least_steps: int = 0  # a diffuse signal's loss can rise before it falls
@@ -94,7 +95,7 @@ def _missed(
     """Say whether the rows that were left out would gain enough to solve again."""
     excess = (np.abs(slope) - l1 / 2).clip(0)
     excess[model.rows] = 0
-    return excess @ excess / (fold.fit.weights.sum() + l2) > effort.tol * fold.training_loss()
+    return excess @ excess / (fold.fit.weights.sum() + l2) > effort.tol * fold.noise()
 
 
 def _descend(
@@ -109,10 +110,9 @@ def _descend(
     rows = np.flatnonzero(near)
     values = np.zeros(len(rows))
     values[np.searchsorted(rows, model.rows)] = model.values
-    data, tol = fold.problem.design.tensor.data, effort.tol * fold.training_loss()
-    sweeps = 13 if effort.rough else 100  # short calls let Ctrl-C through
+    data, tol = fold.problem.design.tensor.data, effort.tol * fold.noise()
     for _ in range(1 if effort.rough else _MAX_ROUNDS):
-        first, last = descend(data, rows, fold.fit, values, l1, l2, tol, sweeps)
+        first, last = descend(data, rows, fold.fit, values, l1, l2, tol, _SWEEPS)
         fold.refresh()
         if (last if fold.problem.loss.is_quadratic else first) <= tol:
             break

@@ -59,11 +59,6 @@ class Problem:
     def may_leave_one_out(self) -> bool:
         return self.shuffled and self.stands_for is None
 
-    @property
-    def has_folds(self) -> bool:
-        """Whether any sample is held out. A fixed penalty may do without."""
-        return not np.array_equal(self.train, self.test)
-
     def held_out_loss(self, predictions: ArrayLike) -> tuple[float, np.ndarray]:
         """Return the mean loss of each fold's predictions: over all the folds, and in each."""
         predicted = np.array(predictions)
@@ -177,6 +172,11 @@ class Fold:
 
     def training_loss(self) -> float:
         return float(self.problem.loss(self.problem.y, self.prediction) @ self.weights)
+
+    def noise(self) -> float:
+        """Return the variance of the noise, as far as the training loss shows it."""
+        loss = self.problem.loss  # the deviance's is known, which saves evaluating it
+        return loss.dispersion(self.training_loss()) if loss.is_quadratic else 1.0
 
     def copy(self) -> "Fold":
         twin = object.__new__(Fold)  # copy.copy takes as long as a step of the path

@@ -8,11 +8,14 @@ generalised cross-validation stands in for it, with its traces estimated in the 
 random probes. It assumes samples of like leverage, so the folds have a veto.
 """
 
+import math
+
 import numpy as np
 
+from skcr._checks import require_memory
 from skcr.tensor.folds import Fold, unpenalised
 
-_TOLERANCE = 0.02  # on the residual of the linear system, relative to the held-out error
+_TOLERANCE = 0.05  # on the residual of the linear system, relative to the held-out error
 _LEAST_STEPS = 6  # a diffuse signal may hide behind a few strong patterns
 _PROBES = 3
 _VETO = 1.1  # times the folds' least loss
@@ -30,7 +33,7 @@ class Lanczos:
         probes = np.zeros((_PROBES * problem.may_leave_one_out, len(weights)))
         signs = np.random.default_rng(0).choice([-1, 1], probes[:, used].shape)
         probes[:, used] = signs / np.sqrt(weights[used] * used.sum())
-        starts = np.vstack([np.tile(fold.target, (self.whole + 1, 1)), probes])
+        starts = np.vstack([np.tile(fold.fit.residual, (self.whole + 1, 1)), probes])
         self.weights = np.vstack([problem.train > 0, used, probes != 0]) * weights
         self.bases = np.zeros((len(self.weights), 1 + len(problem.covariates), len(weights)))
         for padded, own in zip(self.bases, self.weights.astype(float), strict=True):
@@ -39,6 +42,7 @@ class Lanczos:
         self.residuals = self._unexplained(starts)
         # The directions are orthonormal under the weights. An image is what a direction predicts.
         shape = 2, len(self.weights), _MAX_STEPS + 1, len(weights)
+        require_memory(math.prod(shape) * weights.itemsize, "The ridge", "Use fewer inner folds.")
         self.directions, self.images = np.empty(shape, weights.dtype)
         # The Gram matrix is tridiagonal in the directions, with their lengths beside the diagonal.
         self.diagonal, self.lengths = np.zeros((2, len(self.weights), _MAX_STEPS + 1))

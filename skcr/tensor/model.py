@@ -37,8 +37,7 @@ def fit_model(
     problem: Problem, settings: Settings, penalty: float | None, background: bool
 ) -> Model:
     """Fit the sparse part, and blend it with a dense one if asked."""
-    if problem.has_folds or not background:  # or else its ridge needs samples to leave out
-        problem = condense(problem)
+    problem = condense(problem)
     tensor = problem.design.tensor
     boosted = (
         boost(problem, settings) if penalty is None else boost_fixed(problem, settings, penalty)
@@ -85,7 +84,7 @@ def _blend(
         return predictions, 1.0, None
     if boosted.components:
         members.append(Member(predictions, optimism=1 + len(boosted.record.penalties)))
-    shares, predictions = stack(problem, members, tested=not background)
+    shares, predictions = stack(problem, members, doubt=background)
     parts = (share * coef for share, (_, coef) in zip(shares, others, strict=False))
     return predictions, shares[-1], reduce(np.add, parts) if others else None
 

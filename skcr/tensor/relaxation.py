@@ -115,7 +115,7 @@ def backfit(fold: Fold, least: float = _SETTLED) -> Fold:
 def _refit(fold: Fold, index: int, Z: np.ndarray, schedule: np.ndarray, least: float) -> None:
     fold.refresh()
     problem, component = fold.problem, fold.components[index]
-    precision = fold.size / problem.loss.dispersion(fold.training_loss())
+    precision = fold.size / fold.noise()
     belief = component.belief.copy()
     cost = relax(problem.design.tensor, fold.fit, belief, Z, precision, schedule, least)
     fold.components[index] = Component(belief, component.stage, cost)

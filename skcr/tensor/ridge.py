@@ -18,21 +18,18 @@ _DECOMPOSED = 256  # samples or entries, whichever are fewer
 
 def ridges(fold: Fold, metrics: Sequence[Metric | None] = (None,)) -> list[Dense]:
     """Fit a ridge for each prior covariance of the coefficients. None is the identity."""
-    design = fold.problem.design
-    data = design.tensor.data
-    if min(data.shape) <= _DECOMPOSED:
+    if min(fold.problem.design.tensor.data.shape) <= _DECOMPOSED:
         solved = [_decompose(fold, metric) for metric in metrics]
     else:
         solved = _iterate(fold, metrics)
     return [
         Dense(np.broadcast_to(held_out, fold.problem.test.shape), metric(coef) if metric else coef)
-        for metric, (held_out, dual) in zip(metrics, solved, strict=True)
-        for coef in [np.concatenate([data[s].astype(float) @ dual for s in blocks(*data.shape)])]
+        for metric, (held_out, coef) in zip(metrics, solved, strict=True)
     ]
 
 
 def _iterate(fold: Fold, metrics: Sequence[Metric | None]) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Return each ridge's held-out predictions and dual coefficients. All share each pass."""
+    """Return what `_decompose` does, for each metric. They share each pass over the data."""
     design = fold.problem.design
     solvers = [Lanczos(fold, _GRID) for _ in metrics]
     while running := [k for k, solver in enumerate(solvers) if solver.solution is None]:
@@ -42,17 +39,19 @@ def _iterate(fold: Fold, metrics: Sequence[Metric | None]) -> list[tuple[np.ndar
                 part[:] = metric(part)
         for k, part in zip(running, np.split(design.predict(slopes), len(running)), strict=True):
             solvers[k].advance(part)
-    return [solver.solution for solver in solvers if solver.solution]
+    held_out, duals = zip(*(solver.solution for solver in solvers if solver.solution), strict=True)
+    coefs = design.gradients(np.array(duals, fold.fit.weights.dtype)).astype(float)
+    return list(zip(held_out, coefs, strict=True))
 
 
 def _decompose(fold: Fold, metric: Metric | None) -> tuple[np.ndarray, np.ndarray]:
-    """Return the held-out predictions and the dual coefficients."""
+    """Return the held-out predictions and the coefficients before the metric is applied."""
     problem, data = fold.problem, fold.problem.design.tensor.data
     weights, residual = fold.fit.weights.astype(float), fold.fit.residual.astype(float)
     root, basis = np.sqrt(weights), unpenalised(problem.covariates, weights)
     scores, values = principal_components(data, basis, weights, metric)
     if not values.size:
-        return fold.prediction, np.zeros(len(weights))
+        return fold.prediction, np.zeros(len(data))
     rounding = values[-1] / 1e5 if metric and data.dtype != float else 0
     penalties = (values[-1] * _GRID).clip(max(values[0] / 1e3, rounding))
     vectors = scores.T * root[:, None] / np.sqrt(values)
@@ -74,7 +73,8 @@ def _decompose(fold: Fold, metric: Metric | None) -> tuple[np.ndarray, np.ndarra
         )
         best = np.einsum("ks,kps->p", (problem.test > 0) * weights, misfits**2).argmin()
         held_out = fold.target - misfits[:, best]
-    return held_out, root * (vectors @ (inverses[:, best] * projections[:, 0]))
+    dual = root * (vectors @ (inverses[:, best] * projections[:, 0]))
+    return held_out, np.concatenate([data[s].astype(float) @ dual for s in blocks(*data.shape)])
 
 
 def _misfits(
@@ -83,7 +83,7 @@ def _misfits(
     """Return the error at every penalty and sample, of fits to the weighted samples alone."""
     basis = unpenalised(fold.problem.covariates, weights)
     scores, values = principal_components(features, basis, weights)
-    residual = fold.target - basis @ (weights * fold.target) @ basis
+    residual = fold.fit.residual - basis @ (weights * fold.fit.residual) @ basis
     return residual - scores @ (weights * residual) / (values + penalties[:, None]) @ scores
 
 

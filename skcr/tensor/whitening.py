@@ -14,7 +14,7 @@ from skcr.tensor.folds import Problem
 Metric = Callable[[np.ndarray], np.ndarray]
 
 _POWER = -0.7  # of each mode's covariance; -1 would whiten it fully
-_FIBRES = 1000  # of each sample, from which a covariance is estimated
+_FIBRES = 100  # a covariance rests on this many of each sample, and as many again for each row
 _LARGEST_MODE = 1000  # a larger one takes seconds to decompose
 _LARGEST_SAMPLE = 2**20  # entries, past which the copies of the samples outgrow their worth
 
@@ -67,7 +67,8 @@ def _filters(problem: Problem) -> dict[int, np.ndarray]:
             if mirrored[0] in filters:
                 filters[mode] = filters[mirrored[0]]
         elif 1 < size <= min(n_samples * fibres.shape[1] / 10, _LARGEST_MODE):
-            fibres = fibres[:, np.random.default_rng(0).permutation(fibres.shape[1])[:_FIBRES]]
+            count = _FIBRES + _FIBRES * size // n_samples
+            fibres = fibres[:, np.random.default_rng(0).permutation(fibres.shape[1])[:count]]
             glance = fibres[:, : 4 + 40 * size // n_samples]
             # Independent rows give their eigenvalues a variance of size / observations.
             if spectrum(glance)[0].var() > 0.01 + 2 * size / (glance.shape[1] * n_samples):

@@ -52,7 +52,10 @@ def test_ridges_and_their_held_out_predictions_match_dense_solves(
     problem = make_problem(data, weights, 30 if shuffled else 3, shuffled)
     Z = problem.design.tensor.data.T
     roots = np.eye(Z.shape[1]), rng.normal(size=(Z.shape[1], Z.shape[1]))
-    fits = ridge.ridges(Fold(problem, weights), [None, lambda coef: coef @ roots[1] @ roots[1].T])
+    offset = rng.normal(size=30)  # as from a sparse part with a fixed penalty
+    fits = ridge.ridges(
+        Fold(problem, weights, offset), [None, lambda coef: coef @ roots[1] @ roots[1].T]
+    )
 
     for fit, root in zip(fits, roots, strict=True):
         F = Z @ root
@@ -61,12 +64,12 @@ def test_ridges_and_their_held_out_predictions_match_dense_solves(
             0.3 * np.linalg.eigvalsh(F.T * weights @ F)[-1] * np.diag([1] * len(root) + [0] * 3)
         )
         whole, *parts = (
-            np.linalg.solve(A.T * w @ A + penalty, A.T * w @ data.y)
+            np.linalg.solve(A.T * w @ A + penalty, A.T * w @ (data.y - offset))
             for w in [weights, *problem.train]
         )
         assert_allclose(fit.coef, root @ whole[:-3], atol=1e-7)
         for part, test, predicted in zip(parts, problem.test, fit.held_out, strict=True):
-            assert_allclose(predicted[test > 0], (A @ part)[test > 0], atol=1e-7)
+            assert_allclose(predicted[test > 0], (offset + A @ part)[test > 0], atol=1e-7)
 
 
 @pytest.mark.parametrize(("shape", "symmetric"), [((5, 4, 3), False), ((6, 6), True)])
@@ -168,6 +171,17 @@ def lead_over_peers(X, y):
 @pytest.mark.parametrize("kind", ["diffuse", "smooth", "scattered", "serology"])
 def test_it_keeps_up_with_the_better_of_ridge_and_elastic_net(kind):
     assert lead_over_peers(*signals(kind)) > -0.01
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(400) % 8])
+def test_a_ridge_takes_up_what_a_fixed_penalty_leaves(groups):
+    X = make_tensor_regression(700, (18, 18), correlation=0.7, random_state=0).X
+    rng = np.random.default_rng(0)
+    signal = np.tensordot(X, rng.standard_normal((18, 18)), 2)
+    y = signal / signal.std() + 0.5 * rng.standard_normal(700)
+    model = BoostedTensorRegressor(penalty=0.2, background="ridge", random_state=0)
+    assert model.fit(X[:400], y[:400], groups=groups).score(X[400:], y[400:]) > 0.65
+    assert model.rank_ > 0
 
 
 def test_it_leads_on_a_real_connectome(shared):
