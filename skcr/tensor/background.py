@@ -85,4 +85,4 @@ def credence(fold: Fold, held_out: np.ndarray, optimism: float = 0.0) -> float:
     without = min(problem.held_out_loss(rival)[0] for rival in rivals)
     gain = 2 * problem.nats(without, problem.held_out_loss(held_out)[0])
     chance = 2 + 2 * optimism
-    return 1 - chance / gain if gain > chance else 0.0
+    return 1 - (chance / gain) ** 2 if gain > chance else 0.0

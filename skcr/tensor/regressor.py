@@ -39,7 +39,8 @@ class BoostedTensorRegressor(RegressorMixin, BoostedTensorModel):
         are in the units of X and y.
     background : {None, "ridge"}, default=None
         Add a dense part for diffuse signal, as in most real connectomes and spectra. Ridge fits and
-        an elastic net are blended with the sparse part on held-out predictions.
+        an elastic net are blended with the sparse part on held-out predictions, and the blend is
+        dropped if it does no better than chance.
     max_rank : int, default=10
         The most components in a model.
     penalty : float, default=None
@@ -59,6 +60,7 @@ class BoostedTensorRegressor(RegressorMixin, BoostedTensorModel):
         from the data, and keep the result if it predicts held-out samples better.
     cv : int, splitter or iterable of splits, default=5
         The inner folds. A number gives shuffled folds, or whole groups if `fit` is given groups.
+        None means 5.
     selection : {"min", "1se"}, default="min"
         Take the lowest held-out loss, or the highest penalty and lowest rank within one standard
         error of it.
