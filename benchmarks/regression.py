@@ -261,8 +261,8 @@ def first_call() -> None:
 
 def kernel_limits() -> None:
     """Compare the bytes that the kernels read each second with BLAS's on the same bytes."""
-    from skcr.tensor.design import make_tensor
-    from skcr.tensor.kernels import Fit, correlate
+    from skcr.tensor.design import correlate, make_tensor
+    from skcr.tensor.kernels import Fit
     from skcr.tensor.solvers import Stagewise
 
     def rate(n_bytes: int, job: object) -> float:

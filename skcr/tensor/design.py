@@ -10,7 +10,7 @@ import numpy as np
 from skcr._checks import examples, require_memory
 from skcr._compile import kernel
 from skcr._parallel import Map
-from skcr.tensor.kernels import Tensor, correlate
+from skcr.tensor.kernels import Tensor
 
 # Up to this many numbers, float64 costs nothing. Beyond it float32 halves the time and the memory.
 _SMALL = 2**16
@@ -199,6 +199,30 @@ def _refuse_non_finite(entries: np.ndarray, shape: tuple[int, ...]) -> None:
         f"entries: {examples(tuple(map(int, i)) for i in index.T)}. Impute them inside a Pipeline, "
         "or drop the samples."
     )
+
+
+@kernel
+def correlate(
+    data: np.ndarray, vectors: np.ndarray, out: np.ndarray, start: int, stop: int
+) -> None:
+    """Set ``out[:, start:stop] = vectors @ data[start:stop].T``, reading the data once."""
+    # Three rows meet three vectors, so that the loads keep up with the arithmetic. The rows lie
+    # far apart, which suits the prefetcher. At the edges a row or a vector is done twice.
+    third, last, zero = (stop - start + 2) // 3, len(vectors) - 1, data.dtype.type(0)
+    for p in range(start, start + third):
+        q, r = min(p + third, stop - 1), min(p + 2 * third, stop - 1)
+        a, b, c = data[p], data[q], data[r]
+        for k in range(0, len(vectors), 3):
+            m, n = min(k + 1, last), min(k + 2, last)
+            u, v, w = vectors[k], vectors[m], vectors[n]
+            au = av = aw = bu = bv = bw = cu = cv = cw = zero
+            for i in range(a.size):
+                au, av, aw = au + a[i] * u[i], av + a[i] * v[i], aw + a[i] * w[i]
+                bu, bv, bw = bu + b[i] * u[i], bv + b[i] * v[i], bw + b[i] * w[i]
+                cu, cv, cw = cu + c[i] * u[i], cv + c[i] * v[i], cw + c[i] * w[i]
+            out[k, p], out[m, p], out[n, p] = au, av, aw
+            out[k, q], out[m, q], out[n, q] = bu, bv, bw
+            out[k, r], out[m, r], out[n, r] = cu, cv, cw
 
 
 @kernel

@@ -223,11 +223,11 @@ def linear(X: np.ndarray, coef: np.ndarray) -> np.ndarray:
     X = X.transpose(0, *(order + 1))
     with np.errstate(invalid="ignore"):
         if X.strides[0] < X.strides[-1] and np.moveaxis(X, 0, -1).flags.c_contiguous:
-            flat, step = X.reshape(len(X), -1), max(1, 2**17 // len(X))  # as in Fortran order
+            flat, step = X.reshape(len(X), -1), max(1, 2**18 // len(X))  # as in Fortran order
             starts = range(0, len(coef), step)
             out = reduce(np.add, (flat[:, k : k + step] @ coef[k : k + step] for k in starts))
         else:
-            step = max(1, 2**17 // len(coef))
+            step = max(1, 2**18 // len(coef))
             runs = (X[start : start + step] for start in range(0, len(X), step))
             out = np.concatenate([run.reshape(len(run), -1) @ coef for run in runs])
     if not np.isfinite(out).all():

@@ -1,8 +1,8 @@
 """The compiled loops that fit one unit-rank tensor.
 
 A component is one vector, ``factors``, that holds its unnormalised factors end to end. ``Z`` has a
-row for each of those entries: the data contracted with the other modes' factors. No loop here but
-`correlate` passes over the whole tensor, because contractions visit non-zero entries only.
+row for each of those entries: the data contracted with the other modes' factors. No loop here
+passes over the whole tensor, because contractions visit non-zero entries only.
 """
 
 import math
@@ -58,30 +58,6 @@ def project(fit: Fit) -> None:
     """Refit the unpenalised columns."""
     for k in range(len(fit.basis)):
         _add(fit.residual, -_weighted_dot(fit.basis[k], fit.residual, fit.weights), fit.basis[k])
-
-
-@kernel
-def correlate(
-    data: np.ndarray, vectors: np.ndarray, out: np.ndarray, start: int, stop: int
-) -> None:
-    """Set ``out[:, start:stop] = vectors @ data[start:stop].T``, reading the data once."""
-    # Three rows meet three vectors, so that the loads keep up with the arithmetic. The rows lie
-    # far apart, which suits the prefetcher. At the edges a row or a vector is done twice.
-    third, last, zero = (stop - start + 2) // 3, len(vectors) - 1, data.dtype.type(0)
-    for p in range(start, start + third):
-        q, r = min(p + third, stop - 1), min(p + 2 * third, stop - 1)
-        a, b, c = data[p], data[q], data[r]
-        for k in range(0, len(vectors), 3):
-            m, n = min(k + 1, last), min(k + 2, last)
-            u, v, w = vectors[k], vectors[m], vectors[n]
-            au = av = aw = bu = bv = bw = cu = cv = cw = zero
-            for i in range(a.size):
-                au, av, aw = au + a[i] * u[i], av + a[i] * v[i], aw + a[i] * w[i]
-                bu, bv, bw = bu + b[i] * u[i], bv + b[i] * v[i], bw + b[i] * w[i]
-                cu, cv, cw = cu + c[i] * u[i], cv + c[i] * v[i], cw + c[i] * w[i]
-            out[k, p], out[m, p], out[n, p] = au, av, aw
-            out[k, q], out[m, q], out[n, q] = bu, bv, bw
-            out[k, r], out[m, r], out[n, r] = cu, cv, cw
 
 
 @kernel
