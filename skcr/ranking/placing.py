@@ -12,6 +12,7 @@ from skcr.ranking.folds import Fold, Pairs, Placing, place_fold
 from skcr.ranking.models import Model, Propagation
 from skcr.ranking.reduction import projected
 from skcr.ranking.refinement import Refiner
+from skcr.ranking.settling import Standard
 from skcr.ranking.system import Seeds
 
 _FOLDS_IN_MEMORY = 96
@@ -88,8 +89,10 @@ class _Shortcuts:
         model = self.model
         if model.reduces() and self.system.coupling.nnz:
             shared = None if self.common is None else cache(self.solved.of)
-            settings = self.depth, model.blur, model.max_iter, model.n_jobs
-            refiner = Refiner(self.system, self._seeds, shared, *settings)
+            # With all seeds in the reduced system, its error falls less surely from level to level.
+            standard = Standard(self.depth, model.blur, caution=1 if shared else 2)
+            settings = standard, model.max_iter, model.n_jobs
+            refiner = Refiner(self.system, 2 * model.beta, self._seeds, shared, *settings)
             for number, found in refiner.scores(folds).items():
                 yield number, found.__getitem__
 

@@ -15,6 +15,7 @@ from skcr.ranking.system import Seeds, System
 from skcr.ranking.topology import UNROLL, Rows, Topology
 
 _PROBES = 48
+_CHAIN = 3  # genes: two edges in a row tell in which order a path crosses the groups
 _NOISE = 3e-7  # directions weaker than this are the probes' rounding error
 
 
@@ -30,6 +31,7 @@ class Basis:
         self.system, self.disease = system, disease
         self.vectors = np.zeros((len(system.group), _PROBES))
         self.strength = np.zeros((len(system.stars), _PROBES))
+        self.counts = np.zeros(len(system.stars), int)
         self.is_alone = system.coupling.indptr[disease] == system.coupling.indptr[disease + 1]
         if self.is_alone:
             return
@@ -50,6 +52,13 @@ class Basis:
     def size(self, weakest: float) -> int:
         """Count the directions that are at least this strong."""
         return int((self.strength >= max(weakest, _NOISE)).sum())
+
+    def is_spent_at(self, size: int) -> bool:
+        """Tell that most directions are in use, although they do not span all diseases.
+
+        What the made-up genes failed to imitate then outweighs all that is left to add.
+        """
+        return 0.7 * self.size(0) < size and self.size(0) < self.counts.sum()
 
     def _strongest(self, size: int) -> np.ndarray:
         return np.sort(np.argsort(-self.strength, axis=None)[: min(size, self.size(0))])
@@ -78,21 +87,26 @@ class Basis:
         left_out.flat[self._strongest(size)] = 0
         squares = (self.vectors * left_out[self.system.group]) ** 2
         missed = np.sqrt(squares.sum(axis=1) / np.maximum(self.counts, 1)[self.system.group])
-        missed += _NOISE / 10
+        missed += _NOISE / 10 * (not self.is_alone)
         missed[self.disease] = 0
         return missed
 
 
 class Pooling:
-    """The system with one column per group, where seeds spread as if all diseases shared them."""
+    """The system with one column per group, where seeds spread as if all diseases shared them.
 
-    def __init__(self, system: System) -> None:
+    ``strength`` is the coupling's largest eigenvalue.
+    """
+
+    def __init__(self, system: System, strength: float) -> None:
         linked = np.flatnonzero(np.diff(system.coupling.indptr))
         _, first, column = np.unique(system.group[linked], return_index=True, return_inverse=True)
-        self.root_sizes = np.sqrt(np.bincount(column))
-        self._basis = sparse.csr_array(
-            (1 / self.root_sizes[column], (linked, column)), shape=(len(system.group), len(first))
-        )
+        shape = len(system.group), len(first)
+        self._basis = sparse.csr_array((np.ones(len(linked)), (linked, column)), shape=shape)
+        # Normalised afresh, the coupling loses nothing on the way, as the real one does not.
+        totals = self._basis.T @ system.coupling @ self._basis
+        self.root_sizes = np.sqrt(totals.sum(axis=1) / strength)
+        self._basis.data /= self.root_sizes[column]
         coupling = sparse.csr_array(self._basis.T @ system.coupling @ self._basis)
         self.system = projected(system, linked[first], coupling)
 
@@ -128,11 +142,9 @@ def _probe(system: System, disease: int) -> np.ndarray:
     real = np.resize(rng.permutation(real), _PROBES)
     present = topology.holds(system.stars[:, :1], real) | (rng.random(_PROBES) > 0.5)
 
-    # Where centers differ in their edges, longer paths cross between groups in more ways.
-    chain = 2 if topology.has_like_centers else 4
     # Smooth modes travel furthest. With a small c, distant genes' scores still need them.
     c = max(system.c, 0.7)
-    gaps = np.geomspace((1 - c) / 4, 1, _PROBES // chain)
+    gaps = np.geomspace((1 - c) / 4, 1, _PROBES // _CHAIN)
     modes = 1 - np.minimum(gaps * rng.lognormal(0, 0.35, (n_groups, len(gaps))), 1.5)
     member = np.zeros(n_groups, int)
     member[system.group] = np.arange(len(system.group))
@@ -140,13 +152,13 @@ def _probe(system: System, disease: int) -> np.ndarray:
     echo = (links**2 / (diagonal - c * modes[:, None])).sum(axis=1)  # of the auxiliary networks
     genes = np.arange(_PROBES)
     # The edge from each gene to the next, such that a whole chain has the mode's eigenvalue.
-    weights = (c * modes + echo * (modes > 0)).repeat(chain, axis=1)
-    weights *= (genes % chain < chain - 1) / (2 * np.cos(np.pi / (chain + 1)))
+    weights = (c * modes + echo * (modes > 0)).repeat(_CHAIN, axis=1)
+    weights *= (genes % _CHAIN < _CHAIN - 1) / (2 * np.cos(np.pi / (_CHAIN + 1)))
     weights *= present * np.roll(present, -1, axis=1)
     # In every second chain, a group lacks edges as often as its real graphs lack the others' edges.
     auxiliary = ((1 - 1 / diagonal.max(axis=1, initial=1)) / 2) * (rng.random(weights.shape) < 0.5)
     lacking = np.where(rng.random(weights.shape) < topology.overlap, auxiliary, 1)
-    weights *= 1 - lacking * (genes // chain % 2)
+    weights *= 1 - lacking * (genes // _CHAIN % 2)
 
     def edges(partners: np.ndarray, weights: np.ndarray) -> Rows:
         return Rows(
@@ -171,8 +183,8 @@ def _probe(system: System, disease: int) -> np.ndarray:
         links=system.links[:, :1],
         c=1.0,
     )
-    sources = genes[::chain]
+    sources = genes[::_CHAIN]
     seeds = Seeds(np.full(len(sources), disease), sources, np.ones((len(sources), 1)))
     diseases = np.arange(len(system.group))
-    solution = Solver(probe).solve(seeds, 1e-5, 500)
+    solution = Solver(probe).solve(seeds, 1e-6, 500, score_tol=1e-2)
     return solution.at(made_up, diseases[:, None], genes).astype(np.float64)

@@ -63,10 +63,6 @@ class Topology(NamedTuple):
         return self.row_of.shape[1] - 1
 
     @property
-    def has_like_centers(self) -> bool:
-        return self.overlap > 0.9
-
-    @property
     def dtype(self) -> np.dtype:
         return self.later.weights.dtype
 
