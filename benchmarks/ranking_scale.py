@@ -5,6 +5,7 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from scipy import sparse
@@ -65,8 +66,6 @@ def features(size: str) -> None:
         ),
     }
     for name, job in jobs.items():
-        if size == "ten times" and name.startswith("held_out_ranks"):
-            continue  # on independent tissues it is a full solve per gene: most of an hour
         run = measure(job, repeat)
         report(f"  {name}", run, note=f"{run.seconds / full.seconds:.1f} full solves")
 
@@ -96,6 +95,11 @@ def large() -> None:
         # The real networks have 28 edge ends per gene.
         data = make_disease_genes(*shape, mean_degree=28, random_state=0)
         print(f"  {_per_product(name, data.network, data.pairs) / real:.2f} times the usual cost")
+    ranker, pairs = CRstarRanker(data.network, n_jobs=N_JOBS), data.pairs[::5]
+    report(
+        f"  held_out_ranks, {len(pairs)} folds",
+        measure(lambda: held_out_ranks(ranker, pairs, progress=False)),
+    )
 
 
 def single_network() -> None:
@@ -147,22 +151,25 @@ def kernels() -> None:
     ranker = CRstarRanker(network).fit(pairs)
     system = ranker._model.system()
     solver = Solver(system)
-    solver.solve(ranker._model.seeds(system, ranker._known)[0], 0.1, 1)
+    with mock.patch.object(kernels, "iterate", wraps=kernels.iterate) as iterate:
+        solver.solve(ranker._model.seeds(system, ranker._known)[0], 1e-4, 3)
+    *state, progress, scratch, _, _ = iterate.call_args.args
+    progress.factor[:] = 0
     whole, centers = 4 * solver.layout.size, 4 * solver.layout.center_size
-    topology, graphs, zero = system.topology, solver.layout.tiles.graphs, np.zeros(1)
+    topology, graphs = system.topology, solver.layout.tiles.graphs
     edges = np.diff(topology.later.indptr[topology.first_row])[graphs].sum()
 
-    def sweep(mode: int) -> Any:
-        return partial(solver._sweep, lambda *a: [*map(*a)], solver.vectors, mode, zero, zero == 0)
+    def one_pass(mode: int) -> None:
+        progress.counters[:] = mode, 0, 0, 0
+        kernels.iterate(*state, progress, scratch, 2, 1)  # as one of two threads, it never moves on
 
-    couple = partial(solver._couple, lambda *a: [*map(*a)], solver.vectors)
     links = system.coupling.nnz * len(topology.center_genes) / 16
-    for name, job, streamed, gathers in [
-        ("backward sweep", sweep(kernels.BACK), 5 * whole + 8 * edges, edges),
-        ("forward sweep", sweep(kernels.FORWARD), 5 * whole + 4 * centers + 8 * edges, edges),
-        ("coupling", couple, 3 * centers, links),
+    for name, mode, streamed, gathers in [
+        ("backward sweep", kernels.BACK, 5 * whole + 8 * edges, edges),
+        ("forward sweep", kernels.FORWARD, 5 * whole + 4 * centers + 8 * edges, edges),
+        ("coupling", kernels.COUPLE, 3 * centers, links),
     ]:
-        run = measure(job, 8)
+        run = measure(partial(one_pass, mode), 8)
         rate = streamed / run.seconds
         gathered = 64 * gathers / run.seconds / 1e9
         note = f"{rate / 1e9:.1f} GB/s ({rate / bandwidth:.0%}), and {gathered:.0f} GB/s from cache"

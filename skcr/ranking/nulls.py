@@ -14,7 +14,7 @@ from skcr.ranking.system import Seeds, System
 
 # Draws and real seeds go through the same reduced system, so the test is valid at any accuracy.
 # These are about those of the coarsest level that held-out ranks use.
-_WEAKEST = 4e-3
+_WEAKEST = 6e-3
 _TOL = 3e-3
 _UNKNOWNS_PER_BATCH = 8_000_000
 _SMALLEST_CLASS = 20
@@ -80,7 +80,7 @@ def null_statistics(
     per_batch = max(1, _UNKNOWNS_PER_BATCH // max(reduction.system.n_unknowns(), len(real)))
     per_batch = min(per_batch // 16 * 16 or per_batch, 256)  # whole tiles
     tasks = [
-        (sampler, real, [seed, start], min(per_batch, n_draws - start))
+        (sampler, real, seed, range(start, min(start + per_batch, n_draws)))
         for start in range(0, n_draws, per_batch)
     ]
     results = run_tasks(_tally, tasks, n_jobs=model.n_jobs, label="draws", progress=progress)
@@ -93,10 +93,11 @@ def null_statistics(
     return Null(real + shift, sd, z, (reached + 1) / (count + 1))
 
 
-def _tally(sampler: _Sampler, real: np.ndarray, seed: list[int], n_draws: int) -> tuple[Any, bool]:
+def _tally(sampler: _Sampler, real: np.ndarray, seed: int, numbers: range) -> tuple[Any, bool]:
     # Each class turns by a random step. Distinct seeds stay distinct, and shared ones stay shared.
     starts, kind = np.unique(sampler.first, return_inverse=True)
-    turns = np.random.default_rng(seed).integers(2**31, size=(n_draws, len(starts)))[:, kind]
+    rngs = (np.random.default_rng([seed, number]) for number in numbers)
+    turns = np.array([rng.integers(2**31, size=len(starts)) for rng in rngs])[:, kind]
     draws = sampler.genes[sampler.first + (sampler.place + turns) % sampler.size]
     scores, converged = sampler.scores(draws)
     # A candidate is never the disease's own seed, so draws that make it one do not count for it.

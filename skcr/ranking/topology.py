@@ -103,10 +103,11 @@ def build_topology(
     degree, holders = np.zeros((2, n_genes))
     in_center = np.zeros(n_genes, bool)
     for number, (genes, a, b, _) in enumerate(graphs):
-        degree[genes] += np.bincount(np.append(a, b), minlength=len(genes))
-        holders[genes] += 1
+        say = 1 if number in centers else 1e-6  # the centers' passes cost most, so they decide
+        degree[genes] += say * np.bincount(np.append(a, b), minlength=len(genes))
+        holders[genes] += say
         in_center[genes] |= number in centers
-    degree /= np.maximum(holders, 1)
+    degree /= np.maximum(holders, 1e-6)
     by_degree = np.argsort(degree, kind="stable")
     center_genes = by_degree[in_center[by_degree]]
     center_genes = np.pad(center_genes, (0, -len(center_genes) % LANES), constant_values=n_genes)
