@@ -1,10 +1,8 @@
 """Ranking on the real networks, against conjugate gradients on SciPy products."""
 
 import runpy
-import warnings
 from functools import cache
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -95,49 +93,7 @@ def leave_one_out() -> None:
         _against(name, run, baseline, solves, f"AUC50 {run.result.mean():.5f}")
 
 
-def rank_errors() -> None:
-    """Reduced against full solves, on simulated networks of other kinds than the real one."""
-    shape = {"n_diseases": 600, "n_genes": 600, "genes_per_disease": 1.2, "random_state": 7}
-    cases = {
-        "one tissue": ({"n_tissues": 1}, {}),
-        "eight tissues": ({"n_tissues": 8}, {}),
-        "similarity across tissues": ({"n_tissues": 4, "tissue_mixing": 1}, {}),
-        "a network per disease": ({"n_diseases": 150, "n_tissues": 150}, {}),
-        "alpha 3, beta 5": ({}, {"alpha": 3, "beta": 5}),
-        "beta 0.02, c 0.99": ({}, {"beta": 0.02, "c": 0.99}),
-        "c 0.1, sparse graphs": ({"mean_degree": 3}, {"c": 0.1}),
-    }
-    for name, (options, params) in cases.items():
-        data = make_disease_genes(**shape | options)
-        # Networks this small would always get the full solve, which is what makes them checkable.
-        with mock.patch("skcr.ranking.models._SMALL_SYSTEM", 0):
-            _compare_solvers(name, data.network, data.pairs, params)
-
-
-def real_rank_errors() -> None:
-    _compare_solvers("real data", *usual(), {})
-
-
-def _compare_solvers(name: str, network: Any, pairs: pd.DataFrame, params: dict) -> None:
-    def ranks(**solver: Any) -> Any:
-        ranker = CRstarRanker(network, **params, **solver, n_jobs=N_JOBS)
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            return measure(lambda: held_out_ranks(ranker, pairs, progress=False))
-
-    auto, full = ranks(), ranks(solver="full", tol=1e-6)
-    exact = full.result["rank"]
-    excess = (auto.result["rank"] - exact).abs() / np.maximum(1, 0.005 * exact)
-    drift = max(
-        abs(rank_metric(auto.result, metric).mean() - rank_metric(full.result, metric).mean())
-        for metric in ("auc50", "auc100", "auc1000")
-    )
-    note = f"{(excess > 1).sum()} of {len(excess)} ranks beyond the bound; AUC within {drift:.0e}"
-    report(name, auto, "full", full.seconds, note)
-
-
 SECTIONS = {
     "ranking": headline,
     "leave-one-out": leave_one_out,
-    "rank-errors": rank_errors,
-    "real-rank-errors": real_rank_errors,
 }

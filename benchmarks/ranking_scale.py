@@ -141,7 +141,7 @@ def single_network() -> None:
 
 def kernels() -> None:
     """One thread. Bytes are those that each pass must move to and from memory."""
-    from skcr.ranking import kernels
+    from skcr.ranking import kernels, state
     from skcr.ranking.solver import Solver
 
     one, other = np.ones((2, 40_000_000), np.float32)
@@ -153,7 +153,7 @@ def kernels() -> None:
     solver = Solver(system)
     with mock.patch.object(kernels, "iterate", wraps=kernels.iterate) as iterate:
         solver.solve(ranker._model.seeds(system, ranker._known)[0], 1e-4, 3)
-    *state, progress, scratch, _, _ = iterate.call_args.args
+    *given, progress, scratch, _, _ = iterate.call_args.args
     progress.factor[:] = 0
     whole, centers = 4 * solver.layout.size, 4 * solver.layout.center_size
     topology, graphs = system.topology, solver.layout.tiles.graphs
@@ -161,13 +161,13 @@ def kernels() -> None:
 
     def one_pass(mode: int) -> None:
         progress.counters[:] = mode, 0, 0, 0
-        kernels.iterate(*state, progress, scratch, 2, 1)  # as one of two threads, it never moves on
+        kernels.iterate(*given, progress, scratch, 2, 1)  # as one of two threads, it never moves on
 
     links = system.coupling.nnz * len(topology.center_genes) / 16
     for name, mode, streamed, gathers in [
-        ("backward sweep", kernels.BACK, 5 * whole + 8 * edges, edges),
-        ("forward sweep", kernels.FORWARD, 5 * whole + 4 * centers + 8 * edges, edges),
-        ("coupling", kernels.COUPLE, 3 * centers, links),
+        ("backward sweep", state.BACK, 5 * whole + 8 * edges, edges),
+        ("forward sweep", state.FORWARD, 5 * whole + 4 * centers + 8 * edges, edges),
+        ("coupling", state.COUPLE, 3 * centers, links),
     ]:
         run = measure(partial(one_pass, mode), 8)
         rate = streamed / run.seconds

@@ -105,7 +105,7 @@ def test_kernels_compile_where_nothing_can_be_cached():
     ("statement", "absent"),
     [
         ("import skcr, skcr.cli", ["numpy", "sklearn"]),
-        ("from skcr import CRstarRanker", ["skcr.tensor", "tensorly", "matplotlib"]),
+        ("from skcr import CRstarRanker", ["skcr.tensor", "tensorly", "matplotlib", "numba"]),
         ("from skcr import BoostedTensorRegressor", ["skcr.ranking", "matplotlib"]),
     ],
 )

@@ -7,7 +7,7 @@ import numpy as np
 
 from skcr._checks import require_memory
 from skcr._parallel import thread_count, thread_map
-from skcr.ranking import kernels
+from skcr.ranking import state
 from skcr.ranking.system import Layout, Seeds, System, aligned_zeros
 from skcr.ranking.topology import LANES, Topology, pad_rows
 
@@ -51,7 +51,7 @@ class Solver:
         links = self.layout.spread(system.links, 0, self.dtype)
         matrix, c = system.coupling, self.dtype.type(system.c)
         coupling = pad_rows(np.diff(matrix.indptr), matrix.indices, matrix.data, self.dtype)
-        self.operator = kernels.Operator(tiles, topology, diagonal, links, coupling, c)
+        self.operator = state.Operator(tiles, topology, diagonal, links, coupling, c)
         # A narrow tile costs almost half as much as a full one.
         self.work = topology.cost(tiles.graphs) * (tiles.width + 8)
         self.most_threads = max(1, int(self.work.sum() // _WORK_PER_THREAD))
@@ -77,6 +77,8 @@ class Solver:
         its solution, and overwrites it. ``added`` holds scores by column, from other seeds, to
         which the solution is added.
         """
+        from skcr.ranking.kernels import iterate  # numba takes a fifth of a second to import
+
         layout, system = self.layout, self.system
         vectors = self.vectors = self._allocate(all_slots) if resume is None else resume._recycle()
         for number, scores in added.items():
@@ -90,7 +92,7 @@ class Solver:
         )
         # One whole step from zero to the start, if there is one, also turns the seeds into r.
         np.subtract.at(vectors.s, places, values.astype(self.dtype))
-        goal = kernels.Goal(
+        goal = state.Goal(
             self.problem,
             layout.tile * LANES + layout.lane,
             score_tol * np.maximum(system.topology.sizes, 1.0)[system.stars[system.group, 0]],
@@ -98,22 +100,22 @@ class Solver:
             size * np.finfo(self.dtype).tiny ** 0.8,
             int(max_iter),
         )
-        progress = self._start(kernels.FORWARD if resume is None else kernels.BACK_FROM_P, size > 0)
+        progress = self._start(state.FORWARD if resume is None else state.BACK_FROM_P, size > 0)
         threads = min(thread_count(n_jobs), self.most_threads)
         n_passes = 1 if threads > 1 else 1 + int(_WORK_PER_CALL / (self.work.sum() + 1))
         scratch = self._by_column(2 * threads).reshape(threads, 2, -1)
-        state = self.operator, vectors, goal, progress
+        given = self.operator, vectors, goal, progress
         with thread_map(threads) as each:
-            while progress.counters[kernels.PASS] != kernels.DONE:
-                each(lambda own: kernels.iterate(*state, own, threads, n_passes), scratch)
-        n_iter = int(progress.counters[kernels.N_ITER])
+            while progress.counters[state.PASS] != state.DONE:
+                each(lambda own: iterate(*given, own, threads, n_passes), scratch)
+        n_iter = int(progress.counters[state.N_ITER])
         return Solution(layout, vectors.x, n_iter, ~progress.active, progress.underflowed)
 
-    def _start(self, first_pass: int, active: np.ndarray) -> kernels.Progress:
+    def _start(self, first_pass: int, active: np.ndarray) -> state.Progress:
         n_tiles = len(self.work)
         # The split of the genes sets the order of a sum, so it must not depend on the threads.
         n_parts = min(self.most_threads, _MAX_PARTS) if self.system.coupling.nnz else 0
-        return kernels.Progress(
+        return state.Progress(
             counters=np.array([first_pass, 0, 0, 0]),
             active=active,
             underflowed=np.zeros(len(active), bool),
@@ -130,7 +132,7 @@ class Solver:
         length = (len(self.problem) + 1) * LANES
         return aligned_zeros(n_rows * length, self.dtype).reshape(n_rows, length)
 
-    def _allocate(self, all_slots: bool) -> kernels.Vectors:
+    def _allocate(self, all_slots: bool) -> state.Vectors:
         whole, centers = self.layout.size, self.layout.center_size
         sizes = whole if all_slots else centers, whole, whole, whole, centers
         require_memory(
@@ -138,10 +140,10 @@ class Solver:
             f"Solving for {whole:,} scores",
             "Use fewer diseases or auxiliary networks, or a lower n_jobs in cross-validation.",
         )
-        return kernels.Vectors(*(aligned_zeros(size, self.dtype) for size in sizes))
+        return state.Vectors(*(aligned_zeros(size, self.dtype) for size in sizes))
 
-    def _recycle(self) -> kernels.Vectors:
+    def _recycle(self) -> state.Vectors:
         """Return the vectors, with the solution as the next direction."""
         x, r, s, p, pull = self.vectors
         r[:] = s[:] = p[:] = 0
-        return kernels.Vectors(p, r, s, x, pull)
+        return state.Vectors(p, r, s, x, pull)
