@@ -72,4 +72,4 @@ def _quotas_left() -> Iterator[int]:
 def examples(items: Iterable[Any], limit: int = 5) -> str:
     """List the first few items for a message."""
     first = [str(item) for item in islice(items, limit + 1)]
-    return ", ".join(first[:limit]) + (", ..." if len(first) > limit else "")
+    return ", ".join(first[:limit]) + (" and more" if len(first) > limit else "")

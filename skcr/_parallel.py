@@ -32,9 +32,9 @@ def thread_count(n_jobs: int | None) -> int:
         return 1
     cores = joblib.cpu_count()
     wanted = n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
-    if multiprocessing.parent_process() is not None and "OMP_NUM_THREADS" in os.environ:
-        # joblib and Dask tell each worker process its share of the cores in this variable.
-        return min(wanted, int(os.environ["OMP_NUM_THREADS"]))
+    share = os.environ.get("OMP_NUM_THREADS", "")  # how joblib and Dask tell a worker process
+    if multiprocessing.parent_process() is not None and share.isdecimal():
+        return max(1, min(wanted, int(share)))
     inside_joblib = joblib.parallel.get_active_backend()[0].nesting_level
     return 1 if inside_joblib else min(wanted, cores)
 

@@ -222,20 +222,35 @@ class BaseRanker(BaseEstimator):
     def _find(self, kind: str, name: Any) -> int:
         check_is_fitted(self)
         network = self._model.network
-        index = network._diseases if kind == "disease" else network._genes
-        (label,) = as_labels([name], f"The {kind}")
-        if label not in index:
-            by_case = dict(zip(index.str.casefold(), index, strict=True))
-            close = [by_case[key] for key in get_close_matches(label.casefold(), by_case, 3)]
-            hint = f"The closest are {examples(close)}" if close else f"It has {examples(index)}"
-            raise ValueError(f"The network has no {kind} {label!r}. {hint}.")
-        return int(index.get_loc(label))
+        labels = as_labels([name], f"The {kind}")
+        (position,) = network._positions(kind, labels)
+        if position < 0:
+            raise ValueError(
+                f"The network has no {kind} {labels[0]!r}. {_hint(network, kind, *labels)}."
+            )
+        return int(position)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False  # rows are labels, not numbers
         tags.input_tags.string = True
         return tags
+
+
+def _hint(network: NetworkOfNetworks, kind: str, label: str) -> str:
+    """Suggest identifiers that are like the label, or whose description holds it."""
+    index, info = getattr(network, f"{kind}s"), getattr(network, f"{kind}_info")
+    wanted, close = label.casefold(), []
+    if info is not None:
+        described = info[info[kind].isin(index)].set_index(kind).select_dtypes(exclude="number")
+        texts = [entry for _, column in described.items() for entry in column.dropna().items()]
+        matches = [
+            (len(str(text)), key, text) for key, text in texts if wanted in str(text).casefold()
+        ]
+        close = [f"{key} ({text})" for _, key, text in sorted(matches)]
+    by_case = dict(zip(index.str.casefold(), index, strict=True))
+    close += [by_case[key] for key in get_close_matches(wanted, by_case, 3)]
+    return f"The closest are {examples(close)}" if close else f"It has {examples(index)}"
 
 
 def final_ranker(estimator: Any, X: Any) -> tuple[BaseRanker, Any]:

@@ -20,6 +20,7 @@ _FOLDS_IN_MEMORY = 96
 _IN_CACHE, _TO_FILL_LANES = 1_000_000, 24_000_000
 # An error in another disease reaches a tested one diluted, so it may be this much larger.
 _LOOSER = 30
+_WIDELY_SPACED = 100  # down to this rank, the usual tolerance of scores tells genes apart
 
 # Takes folds by number, and yields those that it can serve, each with its scores by disease.
 Served = Iterator[tuple[int, Callable[[int], np.ndarray]]]
@@ -72,7 +73,8 @@ class _Shortcuts:
     """
 
     def __init__(self, model: Propagation, depth: float, common: Pairs | None) -> None:
-        self.model, self.exact, self.system = model, model.unreduced(), model.system()
+        self.model, self.system = model, model.system()
+        self.exact = model if depth <= _WIDELY_SPACED else model.unreduced()
         self.depth, self.common = depth, common if self.system.coupling.nnz else None
         if self.common is not None:
             self.common_seeds = model.seeds(self.system, self.common)[0]

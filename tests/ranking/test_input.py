@@ -167,6 +167,16 @@ def test_inputs_are_not_modified(small):
     assert_frame_equal(pairs, before)
 
 
+def test_a_name_leads_to_its_identifier():
+    info = pd.DataFrame(
+        {"id": ["D1", "D2", "D3"], "name": ["Alzheimer disease", None, "Alzheimer"]}
+    )
+    stars = {"D1": ["ppi"], "D2": ["ppi"]}
+    network = NetworkOfNetworks(None, {"ppi": [("A", "B")]}, stars, disease_info=info)
+    with pytest.raises(ValueError, match=r"closest are D1 \(Alzheimer disease\)\.$"):
+        CRstarRanker(network).fit([("D1", "A")]).rank("alzheimer")
+
+
 def test_a_solve_that_cannot_fit_is_refused(monkeypatch):
     data = make_disease_genes(2000, 3000, 1, mean_degree=2, random_state=0)
     ranker = CRstarRanker(data.network).fit(data.pairs)
