@@ -6,7 +6,8 @@ import numpy as np
 from scipy.optimize import nnls
 
 from skcr.tensor.elastic_net import Effort, elastic_net, highest_penalty
-from skcr.tensor.folds import Fold, Problem
+from skcr.tensor.folds import Dense, Fold, Problem
+from skcr.tensor.relaxation import likelihood
 from skcr.tensor.ridge import ridges
 from skcr.tensor.whitening import whitening_metric
 
@@ -22,20 +23,37 @@ class Member(NamedTuple):
     optimism: float = 0.0  # roughly how many choices were tuned on those same predictions
 
 
-def dense_members(problem: Problem, sparse: np.ndarray) -> list[tuple[Member, np.ndarray]]:
-    """Fit a ridge, a ridge on whitened modes and an elastic net, each with its coefficients.
+class Background:
+    """A ridge, a ridge on whitened modes and an elastic net, fitted when first needed."""
 
-    ``sparse`` holds the sparse part's predictions. An elastic net that is clearly worse is left
-    out, since it would only repeat some of that part's entries.
-    """
-    null = Fold(problem, problem.weights)
-    metric = whitening_metric(problem)
-    fits = ridges(null, [None, metric] if metric else [None])
-    members = [(Member(fit.held_out, k), fit.coef) for k, fit in enumerate(fits)]
-    net, mean = elastic_net(problem, highest_penalty(null) * _NET_PENALTIES, _NET_EFFORT)
-    if problem.held_out_loss(net.held_out)[0] < 1.15 * problem.held_out_loss(sparse)[0]:
-        members.append((Member(net.held_out, 0.5), (net.coef + mean) / 2))
-    return members
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self._ridges: list[Dense] = []
+
+    def ridges(self) -> list[Dense]:
+        if not self._ridges:
+            metric, null = whitening_metric(self.problem), Fold(self.problem, self.problem.weights)
+            self._ridges = ridges(null, [None, metric] if metric else [None])
+        return self._ridges
+
+    def likelihood(self) -> float:
+        """Return the better ridge's held-out log likelihood."""
+        losses = [self.problem.held_out_loss(fit.held_out)[0] for fit in self.ridges()]
+        return likelihood(self.problem, min(losses))
+
+    def members(self, sparse: np.ndarray) -> list[tuple[Member, np.ndarray]]:
+        """Return each model with its coefficients.
+
+        ``sparse`` holds the sparse part's predictions. An elastic net that is clearly worse is left
+        out, since it would only repeat some of that part's entries.
+        """
+        problem = self.problem
+        members = [(Member(fit.held_out, k), fit.coef) for k, fit in enumerate(self.ridges())]
+        highest = highest_penalty(Fold(problem, problem.weights))
+        net, mean = elastic_net(problem, highest * _NET_PENALTIES, _NET_EFFORT)
+        if problem.held_out_loss(net.held_out)[0] < 1.15 * problem.held_out_loss(sparse)[0]:
+            members.append((Member(net.held_out, 0.5), (net.coef + mean) / 2))
+        return members
 
 
 def stack(problem: Problem, members: list[Member], doubt: bool) -> tuple[np.ndarray, np.ndarray]:

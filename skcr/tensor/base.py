@@ -124,12 +124,15 @@ class BoostedTensorModel(BaseEstimator):
             design = make_design(
                 X, shape, weights, basis, self.symmetric, entrywise, len(folds[0]), map
             )
+            basis[:, weights == 0] = 0  # it may hold a fill value, as may the target
             x_scale = 1.0 if self.scaling else design.scales[design.tensor.rows.max()]
             for target in targets:
                 mean, scale, loss_unit = 0.0, 1.0, 0.5  # the log loss is half the deviance
                 if loss.is_quadratic:
                     target, mean, scale = inputs.standardise(target, weights)
-                    loss_unit = scale**2
+                    target, loss_unit = target * (weights > 0), scale**2
+                else:  # the loss is renewed at every penalty, which is far faster in float32
+                    target = target.astype(design.tensor.data.dtype)
                 unit = 1.0 if self.scaling else scale * x_scale
                 penalty = None if self.penalty is None else self.penalty / unit
                 problem = Problem(design, target, loss, basis, weights, twins, *folds, shuffled)

@@ -70,7 +70,7 @@ def make_task(
         outcomes = [1.0 * (y == k) for k in range(int(y.max() == 1), y.max() + 1)]
     else:
         outcomes = [standardise(y, np.full(len(y), 1 / len(y)))[0]]
-    targets = np.zeros((len(outcomes), len(X)))
+    targets = np.zeros((len(outcomes), len(X)), design.tensor.data.dtype if classify else float)
     targets[:, train] = outcomes
     loss = LogisticLoss() if classify else SquaredLoss()
     return Task([Problem(design, target, loss, *shared) for target in targets], train, test, y)

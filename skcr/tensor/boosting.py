@@ -10,13 +10,24 @@ from typing import NamedTuple
 import numpy as np
 
 from skcr.tensor.folds import Component, Fold, Problem, gradients
-from skcr.tensor.kernels import largest
-from skcr.tensor.relaxation import backfit, complete, evidence, grow, refit, regrow
+from skcr.tensor.kernels import largest, squared_error
+from skcr.tensor.relaxation import (
+    Rival,
+    backfit,
+    complete,
+    evidence,
+    grow,
+    likelihood,
+    outmatched,
+    refit,
+    regrow,
+)
 from skcr.tensor.solvers import Alternating, Stagewise
 
 _RATIO = 0.68  # between neighbouring penalties
 _PATIENCE = 2  # penalties to try beyond the best, unless the loss has clearly turned
 _AHEAD = 4  # penalties to trace before they are asked for, which changes no result
+_SHORT_STEP = 2**18  # numbers read by one step, up to which tracing ahead pays
 _LEAST_GAIN = 0.01  # of the held-out loss, for a component to be kept
 _TIE = 1e-9  # losses this close differ by rounding alone
 _TEMPERATURE = 15.0  # in nats: a fold model this far behind in evidence counts 1/e as much
@@ -76,7 +87,7 @@ class Boosted(NamedTuple):
     evidence: float = -math.inf  # given only if the model has components that the folds lack
 
 
-def boost(problem: Problem, settings: Settings) -> Boosted:
+def boost(problem: Problem, settings: Settings, rival: Rival | None = None) -> Boosted:
     """Choose each component's penalty, and the rank, on the held-out samples of every fold."""
     folds = [Fold(problem, weights) for weights in problem.train]
     stages, curves = [Stage(folds)], []
@@ -95,12 +106,16 @@ def boost(problem: Problem, settings: Settings) -> Boosted:
         if not stages[-1].loss < stages[-2].loss * (1 - _LEAST_GAIN):
             reason = f"Component {rank} did not lower the held-out loss by {_LEAST_GAIN:.0%}."
             break
+        before, after = (likelihood(problem, stage.loss) for stage in stages[-2:])
+        if outmatched(stages[-1].folds, before, after, settings.max_rank - rank, rival):
+            reason = f"Component {rank} is dense, and more could not catch up with the background."
+            break
 
     rank = _choose(stages, settings.selection, _LEAST_GAIN)
     if rank and not _beats_chance(stages[0], stages[rank], rank):
         rank, reason = 0, "The gain over an empty model was no more than chance would give."
     kept = stages[: rank + 1]
-    components, score = _combine(problem, kept, settings)
+    components, score = _combine(problem, kept, settings, rival)
     added = max([rank] + [component.stage for _, component in components]) - rank
     if added:
         reason += f" All the samples together gave decisive evidence for {added} more."
@@ -166,19 +181,17 @@ def _walk(
     design, moving = fold.problem.design, fold.copy()
     row, fit = largest(slope, 1)[0], moving.fit
     # Steps are measured by their effect on the predictions, against what is left to explain.
-    left = float(fit.weights @ fit.residual**2)
-    effect = float(fit.weights @ design.tensor.data[row] ** 2) or 1.0
+    left = squared_error(fit.residual, fit.weights)
+    effect = squared_error(design.tensor.data[row], fit.weights) or 1.0
     step, tol = settings.step_size * np.sqrt(left / effect), settings.step_size**2 * left / 2
     solver: Stagewise | Alternating
     if settings.solver == "acs":
         solver = Alternating(design.tensor, design.entries[row], settings.alpha, tol / 20)
     else:
         solver = Stagewise(design.tensor, fit, design.entries[row], step, settings.alpha, tol)
-    point, finished, quadratic = fold, True, fold.problem.loss.is_quadratic
+    point, finished = fold, True
     for penalty in penalties:
-        if penalty <= 2 * abs(slope[row]) and not (
-            solver.ended and quadratic and point is not fold
-        ):
+        if penalty <= 2 * abs(slope[row]) and (point is fold or not solver.ended):
             finished = solver.advance(moving.fit, penalty, settings.max_steps)
             moving.refresh()
             point = moving.copy()
@@ -189,7 +202,8 @@ def _walk(
 
 def _search(folds: list[Fold], slopes: np.ndarray, rank: int, settings: Settings) -> list[Stage]:
     """Lower the penalty in all folds together, so that no fold's own held-out loss stops it."""
-    penalties = _penalties(slopes)
+    penalties, design = _penalties(slopes), folds[0].problem.design
+    ahead = _AHEAD * (sum(design.shape) * len(folds[0].weights) <= _SHORT_STEP)
     walks = [_walk(f, s, penalties, rank, settings) for f, s in zip(folds, slopes, strict=True)]
     points: list[Stage] = []
     steps: list[tuple] = []
@@ -198,8 +212,8 @@ def _search(folds: list[Fold], slopes: np.ndarray, rank: int, settings: Settings
         if (missing := len(points) + count - len(steps)) > 0:
             # While the loss falls fast more points will be needed, and long runs suit threads.
             falling = len(points) > 1 and points[-1].loss < 0.99 * points[-2].loss
-            take = partial(_take, count=missing + _AHEAD * falling)
-            steps += zip(*folds[0].problem.design.map(take, walks), strict=True)
+            take = partial(_take, count=missing + ahead * falling)
+            steps += zip(*design.map(take, walks), strict=True)
         for step in steps[len(points) : len(points) + count]:
             reached, finished = [fold for fold, _ in step], all(done for _, done in step)
             points.append(Stage(reached, penalties[len(points)], False, finished))
@@ -217,11 +231,11 @@ def _relax(folds: list[Fold], slopes: np.ndarray, plain: Stage, rank: int) -> St
     """Return the better of a stage and its relaxed rival."""
     problem = folds[0].problem
 
-    def rival(k: int) -> Fold:
+    def relax(k: int) -> Fold:
         new = [c.factors for c in plain.folds[k].components if c.stage == rank]
         return grow(folds[k], slopes[k], new, rank)
 
-    grown = problem.design.map(rival, range(len(folds)))
+    grown = problem.design.map(relax, range(len(folds)))
     relaxed = Stage(grown, plain.penalty, relaxed=True)
     return min(plain, relaxed, key=lambda stage: stage.loss)
 
@@ -236,7 +250,7 @@ def _fit_at(fold: Fold, penalty: float, rank: int, settings: Settings) -> tuple[
 
 
 def _combine(
-    problem: Problem, stages: list[Stage], settings: Settings
+    problem: Problem, stages: list[Stage], settings: Settings, rival: Rival | None
 ) -> tuple[list[tuple[float, Component]], float]:
     """Return the final components, the relaxed ones refitted on all samples, and their evidence."""
     last = max((rank for rank, stage in enumerate(stages) if stage.relaxed), default=0)
@@ -250,7 +264,7 @@ def _combine(
             polished[best] = regrow(polished[best])
         # Evidence knows nothing of groups or of time, so it may overrule plain shuffled folds only.
         if problem.shuffled and settings.selection == "min":
-            polished[best] = complete(polished[best], last + 1, settings.max_rank)
+            polished[best] = complete(polished[best], last + 1, settings.max_rank, rival)
         scores[best] = evidence(polished[best])
     if settings.final_model == "single":
         model = backfit(polished[best], least=0.5)  # only entries more likely in than out

@@ -2,8 +2,8 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import reduce
-from itertools import combinations, pairwise
+from functools import partial, reduce
+from itertools import combinations
 
 import numpy as np
 
@@ -18,6 +18,8 @@ _SMALL = 2**16
 _ROUNDING = 1e-6
 _BLOCK = 2**20
 _TINY = 1e-300  # an entry that varies less has no finite coefficient, and counts as constant
+# In standard deviations. A sample with no weight may hold a fill value whose square would overflow.
+_FARTHEST = 1e9
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ def make_design(
     n_samples, size = len(X), math.prod(shape)
     dtype = np.dtype(np.float64 if n_samples * size <= _SMALL else np.float32)
     flat, columns = flat_view(X, shape)
-    modes = _find_symmetry(flat, columns, symmetric, map)
+    modes = _find_symmetry(flat, columns, np.flatnonzero(weights), symmetric, map)
     first = _mirror(shape, modes)
     stored = first == np.arange(size, dtype=np.uint32)
     entries = np.flatnonzero(np.r_[True, stored]).astype(np.uint32)
@@ -158,19 +160,18 @@ def _mirror(shape: tuple[int, ...], modes: tuple[int, int] | None) -> np.ndarray
 
 
 def _find_symmetry(
-    flat: np.ndarray, columns: np.ndarray, symmetric: bool | str, map: Map
+    flat: np.ndarray, columns: np.ndarray, samples: np.ndarray, symmetric: bool | str, map: Map
 ) -> tuple[int, int] | None:
-    """Return the first pair of modes in which every sample is symmetric."""
+    """Return the first pair of modes in which all these samples are symmetric."""
 
     def holds(modes: tuple[int, int]) -> bool:
         mirrored = columns.swapaxes(*modes)
         above = columns < mirrored
-        pairs = columns[above], mirrored[above]
-        gap, variation = _asymmetry(flat, *pairs, 0, 2).sum(axis=1)
+        sums = partial(_asymmetry, flat, columns[above], mirrored[above], samples[-1])
+        gap, variation = sums(samples[:2]).sum(axis=1)
         if not gap <= variation / 100:  # most data are told apart at once
             return False
-        halves = pairwise([0, len(flat) // 2, len(flat)])
-        gaps, variations = np.add(*map(lambda run: _asymmetry(flat, *pairs, *run), halves))
+        gaps, variations = np.add(*map(sums, np.array_split(samples, 2)))
         # Each gap is weighed against how its own entry varies, which no offset or unit changes.
         return bool((gaps <= 100 * _ROUNDING * variations).all())
 
@@ -226,14 +227,16 @@ def correlate(
 
 
 @kernel
-def _asymmetry(X: np.ndarray, a: np.ndarray, b: np.ndarray, start: int, stop: int) -> np.ndarray:
-    """Sum how far columns ``a`` are from columns ``b``, and from their own values in sample -1."""
-    sums, last = np.zeros((3, a.size)), X[len(X) - 1]
+def _asymmetry(
+    X: np.ndarray, a: np.ndarray, b: np.ndarray, anchor: int, samples: np.ndarray
+) -> np.ndarray:
+    """Sum how far columns ``a`` are from columns ``b``, and from their values in the anchor."""
+    sums, last = np.zeros((3, a.size)), X[anchor]
     gaps, variations, origins = sums[0], sums[1], sums[2]
     for k in range(a.size):
         origins[k] = last[a[k]]
     row = np.empty(X.shape[1], X.dtype)
-    for sample in range(start, stop):
+    for sample in samples:
         source = X[sample]
         for k in range(row.size):  # reading in order first is quicker than jumping about in X
             row[k] = source[k]
@@ -294,4 +297,4 @@ def _standardise(
                 scales[j] = 0
             shrink = size / scales[j] if scales[j] > 0 else 0.0
             for i in range(n_samples):
-                target[i] = values[i] * shrink
+                target[i] = min(max(values[i] * shrink, -_FARTHEST), _FARTHEST)

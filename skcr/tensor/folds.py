@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skcr.tensor.design import Design
-from skcr.tensor.kernels import Fit, Tensor, gather, project, support
+from skcr.tensor.kernels import Fit, Tensor, gather, project, squared_error, support
 from skcr.tensor.losses import Loss
 
 _NEGLIGIBLE = 1e-11  # of a standardised covariate's variance
+_NEWTON_STEPS = 20
 
 
 class Component(NamedTuple):
@@ -124,7 +125,9 @@ def _orthonormalise(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, 
 def unpenalised(covariates: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return an orthonormal basis of the intercept and the covariates."""
     intercept = np.full((1, len(weights)), weights.sum() ** -0.5)
-    return np.concatenate([intercept, whiten(covariates, weights)[0]])
+    if not len(covariates):
+        return intercept
+    return np.concatenate([intercept, whiten(covariates, weights.astype(float))[0]])
 
 
 def evaluate(tensor: Tensor, factors: np.ndarray) -> np.ndarray:
@@ -144,12 +147,33 @@ class Fold:
         self.weights = weights / weights.sum()
         self.size = problem.effective_size(weights)
         self.components: list[Component] = []
-        self._linearise(np.zeros_like(problem.y) + offset)
-        for _ in range(0 if problem.loss.is_quadratic else 12):
-            before = self.training_loss()
-            self.refresh()
-            if before - self.training_loss() < 1e-7:
+        prediction = np.zeros_like(problem.y) + offset
+        if not problem.loss.is_quadratic:
+            self.weights = self.weights.astype(problem.y.dtype)
+            prediction = self._settle(prediction.astype(problem.y.dtype))
+        self._linearise(prediction)
+
+    def _settle(self, odds: np.ndarray) -> np.ndarray:
+        """Fit the unpenalised columns beside the log-odds, by Newton's method.
+
+        The cautious quadratic of `refresh` would take hundreds of rounds if a class is rare.
+        """
+        problem, weights = self.problem, self.weights
+        basis = unpenalised(problem.covariates, weights).astype(odds.dtype)
+        # A trace of ridge keeps a covariate that separates the classes from running off.
+        ridge, coef = np.diag(np.arange(len(basis)) > 0) / (4 * self.size), np.zeros(len(basis))
+        for _ in range(_NEWTON_STEPS):
+            chance = (1 + np.tanh(odds / 2)) / 2
+            slope = basis @ (weights * (problem.y - chance)) - ridge @ coef
+            curvature = basis * (weights * (chance * (1 - chance) + 1e-7)) @ basis.T
+            step = np.linalg.solve(curvature + ridge, slope).astype(odds.dtype)
+            change = np.dot(step, basis)
+            # The curvature changes little over one unit of log-odds, so the loss falls.
+            excess = max(1.0, float(np.abs(change * (weights > 0)).max()))
+            odds, coef = odds + change / excess, coef + step / excess
+            if step @ slope < 1e-6:
                 break
+        return odds
 
     def _linearise(self, prediction: np.ndarray) -> None:
         problem = self.problem
@@ -157,9 +181,9 @@ class Fold:
         weights = self.weights * curvature
         basis = unpenalised(problem.covariates, weights)
         self.target = prediction + residual
-        residual = residual - basis @ (weights * residual) @ basis
+        residual = residual - np.dot(basis @ (weights * residual), basis)
         dtype = problem.design.tensor.data.dtype
-        self.fit = Fit(weights.astype(dtype), basis.astype(dtype), residual.astype(dtype))
+        self.fit = Fit(*(part.astype(dtype, copy=False) for part in (weights, basis, residual)))
 
     def refresh(self) -> None:
         """Renew the quadratic that stands in for the loss."""
@@ -171,7 +195,9 @@ class Fold:
         return self.target - self.fit.residual
 
     def training_loss(self) -> float:
-        return float(self.problem.loss(self.problem.y, self.prediction) @ self.weights)
+        if self.problem.loss.is_quadratic:  # each NumPy call here would hand Python's lock around
+            return squared_error(self.fit.residual, self.fit.weights)
+        return float((self.problem.loss(self.problem.y, self.prediction) * self.weights).sum())
 
     def noise(self) -> float:
         """Return the variance of the noise, as far as the training loss shows it."""

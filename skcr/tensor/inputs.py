@@ -110,9 +110,10 @@ def find_twins(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     if len(np.unique(y)) == len(y):
         return twins
     # A glance at some entries tells most samples apart, and only the rest are read whole.
-    spread: tuple = np.unravel_index(np.linspace(0, X[0].size - 1, 50).astype(int), X.shape[1:])
+    places = np.linspace(0, X[0].size - 1, min(50, 1 + X[0].size // 4)).astype(int)
+    spread: tuple = np.unravel_index(places, X.shape[1:])
     with np.errstate(all="ignore"):
-        glances = (X[:, *spread] * np.sqrt(np.arange(2, 52))).sum(axis=1)
+        glances = (X[:, *spread] * np.sqrt(2 + np.arange(len(places)))).sum(axis=1)
     _, alike, counts = np.unique(glances, return_inverse=True, return_counts=True)
     seen: dict[tuple, int] = {}
     for i in np.flatnonzero(counts[alike] > 1).tolist():

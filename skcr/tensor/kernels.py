@@ -54,6 +54,11 @@ def _add(out: np.ndarray, scale: float, a: np.ndarray) -> None:
 
 
 @kernel
+def squared_error(residual: np.ndarray, weights: np.ndarray) -> float:
+    return _weighted_dot(residual, residual, weights)
+
+
+@kernel
 def project(fit: Fit) -> None:
     """Refit the unpenalised columns."""
     for k in range(len(fit.basis)):
@@ -167,10 +172,14 @@ def stagewise(
     """Walk the path until a step would take the penalty below ``floor``.
 
     Return the penalty, the number of steps taken and whether the path has ended for good.
+
+    With one mode Z is all the data, so only the first step and the decision to stop read every
+    row. The steps between choose among the rows whose slope was then near ``floor``.
     """
     bounds, n_modes = tensor.bounds, tensor.strides.size
-    pull = np.empty_like(fit.residual)
-    for step in range(max_steps):
+    pull, near = np.empty_like(fit.residual), np.empty(factors.size, np.bool_)
+    step, everyone = 0, True
+    while step < max_steps:
         for k in range(pull.size):
             pull[k] = fit.weights[k] * fit.residual[k]
         # The best shrinking move and the best of all, as (rise of J, mode, entry, change, length).
@@ -180,7 +189,11 @@ def stagewise(
             l1, l2 = other_norms(tensor, factors, mode)
             full = step_size / l1
             for i in range(bounds[mode], bounds[mode + 1]):
+                if not (everyone or near[i]):
+                    continue
                 slope = 2 * (alpha * l2 * factors[i] - _dot(Z[i], pull))
+                if everyone:
+                    near[i] = factors[i] != 0 or abs(slope) >= 0.8 * floor
                 if factors[i] == 0 and -abs(slope) * full >= min(best[0], 0.0):
                     continue  # it cannot win, whatever its curvature
                 bend = _weighted_dot(Z[i], Z[i], fit.weights) + alpha * l2
@@ -205,12 +218,13 @@ def stagewise(
         remaining = 0
         for i in range(bounds[mode], bounds[mode + 1]):
             remaining += factors[i] + (change if i == entry else 0.0) != 0
-        if lowered < 0 or remaining == 0:
-            return penalty, step, True
-        if lowered < floor:
-            return penalty, step, False
+        if lowered < floor or remaining == 0:
+            if everyone:
+                return penalty, step, lowered < 0 or remaining == 0
+            everyone = True
+            continue
 
-        penalty = lowered
+        penalty, step, everyone = lowered, step + 1, n_modes > 1
         factors[entry] += change
         _add(fit.residual, -change, Z[entry])
         project(fit)

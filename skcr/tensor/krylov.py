@@ -20,14 +20,15 @@ _LEAST_STEPS = 6  # a diffuse signal may hide behind a few strong patterns
 _PROBES = 3
 _VETO = 1.1  # times the folds' least loss
 _MAX_STEPS = 300  # stopping here only shrinks the fit, and the held-out error accounts for that
+_WORST_CONDITION = 1e5  # of the system, beyond which float32's rounding shows in the fit
 
 
 class Lanczos:
     """The caller multiplies `pulls` by the samples' Gram matrix, and hands that to `advance`."""
 
-    def __init__(self, fold: Fold, grid: np.ndarray) -> None:
+    def __init__(self, fold: Fold, grid: np.ndarray, may_give_up: bool) -> None:
         problem, weights = fold.problem, fold.fit.weights
-        self.fold, self.grid = fold, grid
+        self.fold, self.grid, self.may_give_up, self.ended = fold, grid, may_give_up, False
         # The spaces are those of the folds, of all the samples (at `whole`), and of the probes.
         self.whole, used = len(problem.train), weights > 0
         probes = np.zeros((_PROBES * problem.may_leave_one_out, len(weights)))
@@ -54,7 +55,10 @@ class Lanczos:
         return self.directions[:, self.steps] * self.weights
 
     def advance(self, products: np.ndarray) -> None:
-        """Take a step. The last one sets `solution`: held-out predictions and dual coefficients."""
+        """Take a step.
+
+        Unless it gives up, the last one sets `solution`: held-out predictions, dual coefficients.
+        """
         image = self.images[:, self.steps]
         image[:] = self._unexplained(products)
         self.diagonal[:, self.steps] = np.einsum("fs,fs->f", image, self.pulls())
@@ -106,7 +110,11 @@ class Lanczos:
         # The next smaller penalty must be solved too, or it might yet turn out better.
         error = losses[best] * self.weights[whole].sum() + 1e-8 * self.lengths[whole, 0] ** 2
         solved = gaps[: whole + 1, max(best - 1, 0) :] <= _TOLERANCE**2 * error
-        if solved.all() or steps == _MAX_STEPS:
+        faint = (max(values[whole, 0], 0) + penalties[best, 0]) * _WORST_CONDITION
+        if self.may_give_up and (faint < values[whole, -1] or steps == _MAX_STEPS):
+            self.ended = True
+        elif solved.all() or steps == _MAX_STEPS:
+            self.ended = True
             fitted = (duals[:whole, best, None] @ self.images[:whole, :steps])[:, 0]
             dual = duals[whole, best] @ self.directions[whole, :steps] * self.weights[whole]
             self.solution = self.fold.target - self.residuals[:whole] + fitted, dual

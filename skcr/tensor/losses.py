@@ -31,15 +31,14 @@ class LogisticLoss:
     is_quadratic = False
 
     def __call__(self, y: np.ndarray, prediction: np.ndarray) -> np.ndarray:
-        softplus = np.maximum(prediction, 0) + np.log(1 + np.exp(-np.abs(_narrow(prediction))))
+        softplus = np.maximum(prediction, 0) + np.log(1 + np.exp(-np.abs(prediction)))
         return 2 * (softplus - y * prediction)
 
     def linearise(self, y: np.ndarray, prediction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        odds = _narrow(prediction)
-        lean = np.tanh(odds / 2)  # twice the chance, less 1
+        lean = np.tanh(prediction / 2)  # twice the chance, less 1
         # Newton's curvature, but at least half that of the tightest quadratic above the loss. With
         # that much no step raises the loss, even where the classes are separable.
-        curvature = np.maximum(1 - lean**2, np.abs(lean) / (np.abs(odds) + 1e-9)) / 4
+        curvature = np.maximum(1 - lean**2, np.abs(lean) / (np.abs(prediction) + 1e-9)) / 4
         chance = (1 + lean) / 2
         return curvature, (y - chance) / curvature
 
@@ -48,11 +47,6 @@ class LogisticLoss:
 
     def surprise(self, mean_loss: float) -> float:
         return mean_loss / 2
-
-
-def _narrow(odds: np.ndarray) -> np.ndarray:
-    """NumPy's exp, log and tanh are far faster in float32, whose rounding many samples average."""
-    return odds.astype(np.float32) if odds.size > 2000 else odds
 
 
 Loss = SquaredLoss | LogisticLoss

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skcr.tensor.background import Member, credence, dense_members, stack
+from skcr.tensor.background import Background, Member, credence, stack
 from skcr.tensor.boosting import Boosted, Record, Settings, boost, boost_fixed
 from skcr.tensor.condensing import condense
-from skcr.tensor.folds import Fold, Problem
+from skcr.tensor.folds import Fold, Problem, evaluate
 from skcr.tensor.kernels import support
+from skcr.tensor.relaxation import likelihood
 from skcr.tensor.ridge import ridges
 from skcr.tensor.solvers import split_factors
 
@@ -39,13 +40,15 @@ def fit_model(
     """Fit the sparse part, and blend it with a dense one if asked."""
     problem = condense(problem)
     tensor = problem.design.tensor
-    boosted = (
-        boost(problem, settings) if penalty is None else boost_fixed(problem, settings, penalty)
-    )
+    diffuse = Background(problem) if background else None
+    if penalty is None:
+        boosted = boost(problem, settings, diffuse.likelihood if diffuse else None)
+    else:
+        boosted = boost_fixed(problem, settings, penalty)
     components, folds, record, _ = boosted
     predictions, share, dense = np.array([fold.prediction for fold in folds]), 1.0, None
     if penalty is None:
-        predictions, share, dense = _blend(problem, boosted, predictions, background)
+        predictions, share, dense = _blend(problem, boosted, predictions, diffuse)
     elif background:
         (ridge,) = ridges(folds[0])
         kept = credence(folds[0], ridge.held_out)
@@ -67,7 +70,7 @@ def fit_model(
 
 
 def _blend(
-    problem: Problem, boosted: Boosted, predictions: np.ndarray, background: bool
+    problem: Problem, boosted: Boosted, predictions: np.ndarray, background: Background | None
 ) -> tuple[np.ndarray, float, np.ndarray | None]:
     """Return the blend's held-out predictions, the sparse part's share, and the dense part.
 
@@ -75,16 +78,17 @@ def _blend(
     """
     if not background and (problem.loss.is_quadratic or not boosted.components):
         return predictions, 1.0, None
-    others = dense_members(problem, predictions) if background else []
+    others = background.members(predictions) if background else []
     members = [member for member, _ in others]
     # The folds cannot speak for components that they lack, so there the evidence does.
     losses = [problem.held_out_loss(member.held_out)[0] for member in members]
-    size = problem.effective_size(problem.weights)
-    if boosted.evidence > -size * problem.loss.surprise(min(losses, default=np.inf)):
-        return predictions, 1.0, None
+    if boosted.evidence > likelihood(problem, min(losses, default=np.inf)):
+        tensor = problem.design.tensor
+        fitted = sum(share * evaluate(tensor, c.factors) for share, c in boosted.components)
+        return np.broadcast_to(fitted, predictions.shape), 1.0, None
     if boosted.components:
         members.append(Member(predictions, optimism=1 + len(boosted.record.penalties)))
-    shares, predictions = stack(problem, members, doubt=background)
+    shares, predictions = stack(problem, members, doubt=bool(background))
     parts = (share * coef for share, (_, coef) in zip(shares, others, strict=False))
     return predictions, shares[-1], reduce(np.add, parts) if others else None
 

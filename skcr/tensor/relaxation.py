@@ -1,5 +1,7 @@
 """Refits that keep a component sparse without the shrinkage of the l1 penalty."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from skcr.tensor.folds import Component, Fold, Problem, evaluate, gradients
@@ -15,6 +17,27 @@ _SCOUTING, _CLIMBING = np.array([6, 10]), np.array([10, 8, 8])
 # An entry less likely than this to be non-zero is dropped: from a new component, and from the rest.
 _YOUNG, _SETTLED = 0.05, 0.1
 _DECISIVE = 10.0  # nats of evidence
+_DENSE = 0.5  # of the factors' entries
+_COSTLY = 2**22  # numbers in the data, from which dense components take long to refit
+
+# Returns the held-out `likelihood` of the best model without rank structure.
+Rival = Callable[[], float]
+
+
+def likelihood(problem: Problem, mean_loss: float) -> float:
+    """Return the log likelihood of all the samples at a mean loss, on the scale of `evidence`."""
+    return -problem.effective_size(problem.weights) * problem.loss.surprise(mean_loss)
+
+
+def outmatched(
+    folds: list[Fold], before: float, after: float, ranks_left: int, rival: Rival | None
+) -> bool:
+    """Say whether the last component is dense, and as many gains like its own as there are ranks
+    left would still fall short of the rival. The signal is then diffuse, and the rival has it."""
+    if rival is None or folds[0].problem.design.tensor.data.size < _COSTLY:
+        return False
+    shares = [np.mean(f.components[-1].factors != 0) if f.components else 0.0 for f in folds]
+    return bool(np.mean(shares) > _DENSE and after + ranks_left * (after - before) < rival())
 
 
 def evidence(fold: Fold) -> float:
@@ -78,7 +101,7 @@ def regrow(fold: Fold) -> Fold:
     return fold
 
 
-def complete(fold: Fold, stage: int, max_rank: int) -> Fold:
+def complete(fold: Fold, stage: int, max_rank: int, rival: Rival | None) -> Fold:
     """Add components from ``stage`` on, by a wider search, where the evidence for them is decisive.
 
     A component near the limit of detection may show in all the samples but in no fold's share.
@@ -87,6 +110,8 @@ def complete(fold: Fold, stage: int, max_rank: int) -> Fold:
     for rank in range(stage, max_rank + 1):
         grown = grow(fold, gradients([fold])[0], [], rank, effort=4)
         if not _promising(fold, grown) or grown.components[-1].stage != rank:
+            break
+        if outmatched([grown], evidence(fold), evidence(grown), max_rank - rank, rival):
             break
         fold = grown
         best = fold if evidence(fold) > evidence(best) + _DECISIVE else best

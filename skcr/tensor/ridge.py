@@ -1,47 +1,55 @@
 """Ridge regression on a fold's residual, with the penalty that predicts held-out samples best.
 
-A small problem is decomposed, which gives leave-one-out in closed form. A large one is iterated.
+A small problem is decomposed, which gives leave-one-out in closed form. A large one is iterated,
+unless its signal lies in components too faint for that, as it can in spectra.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from skcr._checks import require_memory
 from skcr.tensor.design import blocks
 from skcr.tensor.folds import Dense, Fold, unpenalised
 from skcr.tensor.krylov import Lanczos, discounted
 from skcr.tensor.whitening import Metric
 
-_GRID = np.logspace(-9, 2, 45)  # the penalties, in multiples of the largest eigenvalue
+_GRID = np.logspace(-12, 2, 57)  # the penalties, in multiples of the largest eigenvalue
 _DECOMPOSED = 256  # samples or entries, whichever are fewer
+_DECOMPOSABLE = 4000  # likewise, for a problem that is too ill-conditioned to iterate
 
 
 def ridges(fold: Fold, metrics: Sequence[Metric | None] = (None,)) -> list[Dense]:
     """Fit a ridge for each prior covariance of the coefficients. None is the identity."""
-    if min(fold.problem.design.tensor.data.shape) <= _DECOMPOSED:
-        solved = [_decompose(fold, metric) for metric in metrics]
-    else:
-        solved = _iterate(fold, metrics)
+    size = min(fold.problem.design.tensor.data.shape)
+    found = _iterate(fold, metrics, size <= _DECOMPOSABLE) if size > _DECOMPOSED else {}
+    solved = [found.get(k) or _decompose(fold, metric) for k, metric in enumerate(metrics)]
     return [
         Dense(np.broadcast_to(held_out, fold.problem.test.shape), metric(coef) if metric else coef)
         for metric, (held_out, coef) in zip(metrics, solved, strict=True)
     ]
 
 
-def _iterate(fold: Fold, metrics: Sequence[Metric | None]) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Return what `_decompose` does, for each metric. They share each pass over the data."""
+def _iterate(
+    fold: Fold, metrics: Sequence[Metric | None], may_give_up: bool
+) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """Return what `_decompose` does, by the metric's place. They share each pass over the data."""
     design = fold.problem.design
-    solvers = [Lanczos(fold, _GRID) for _ in metrics]
-    while running := [k for k, solver in enumerate(solvers) if solver.solution is None]:
+    # A metric is applied in the data's precision either way, so decomposing would not help it.
+    solvers = [Lanczos(fold, _GRID, may_give_up and not metric) for metric in metrics]
+    while running := [k for k, solver in enumerate(solvers) if not solver.ended]:
         slopes = design.gradients(np.concatenate([solvers[k].pulls() for k in running]))
         for k, part in zip(running, np.split(slopes, len(running)), strict=True):
             if metric := metrics[k]:
                 part[:] = metric(part)
         for k, part in zip(running, np.split(design.predict(slopes), len(running)), strict=True):
             solvers[k].advance(part)
-    held_out, duals = zip(*(solver.solution for solver in solvers if solver.solution), strict=True)
-    coefs = design.gradients(np.array(duals, fold.fit.weights.dtype)).astype(float)
-    return list(zip(held_out, coefs, strict=True))
+    solved = {k: solver.solution for k, solver in enumerate(solvers) if solver.solution}
+    if not solved:
+        return {}
+    duals = np.array([dual for _, dual in solved.values()], fold.fit.weights.dtype)
+    coefs = design.gradients(duals).astype(float)
+    return {k: (solved[k][0], coef) for k, coef in zip(solved, coefs, strict=True)}
 
 
 def _decompose(fold: Fold, metric: Metric | None) -> tuple[np.ndarray, np.ndarray]:
@@ -95,6 +103,8 @@ def principal_components(
     Return every sample's score on each component, as (components, samples), and their variances.
     """
     n_rows, n_samples = data.shape
+    needed = 40 * n_samples * min(n_rows, n_samples)
+    require_memory(needed, "The ridge's decomposition", "Use fewer samples or entries.")
     if n_rows < n_samples:
         rows = data.astype(float)
         if metric:

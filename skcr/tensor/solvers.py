@@ -4,7 +4,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from skcr.tensor.kernels import Fit, Tensor, contract, descend, other_norms, project, stagewise
+from skcr.tensor.kernels import (
+    Fit,
+    Tensor,
+    contract,
+    descend,
+    other_norms,
+    project,
+    squared_error,
+    stagewise,
+)
 
 
 def unit_factors(tensor: Tensor, entries: np.ndarray) -> np.ndarray:
@@ -39,7 +48,7 @@ class Stagewise:
     ) -> None:
         column = tensor.data[tensor.rows[entry]]
         pull = float(column @ (fit.weights * fit.residual))
-        self.penalty = 2 * abs(pull) - step_size * (float(column**2 @ fit.weights) + alpha)
+        self.penalty = 2 * abs(pull) - step_size * (squared_error(column, fit.weights) + alpha)
         # With no tolerance at all, undoing a step would tie with keeping it.
         tol = max(tol, 100 * np.finfo(column.dtype).eps * step_size * abs(pull))
         self.tensor, self.settings = tensor, (float(step_size), float(alpha), float(tol))

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skcr import BoostedTensorClassifier, BoostedTensorRegressor
 from skcr.datasets import load_serology, make_tensor_regression
-from skcr.tensor import krylov, ridge
+from skcr.tensor import krylov, relaxation, ridge
 from skcr.tensor.design import make_design
 from skcr.tensor.elastic_net import Effort, elastic_net
 from skcr.tensor.folds import Fold, Problem, whiten
@@ -193,3 +193,30 @@ def test_a_sparse_signal_stays_in_the_sparse_part():
     data = make_tensor_regression(250, (30, 30), random_state=0)
     model = BoostedTensorRegressor(background="ridge", random_state=0).fit(data.X, data.y)
     assert np.linalg.norm(model.background_tensor_) < 0.15 * np.linalg.norm(model.sparse_tensor_)
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(400) % 8])
+@pytest.mark.parametrize("decay", [2, 2.6])
+def test_a_large_ridge_finds_signal_in_the_faint_components_of_spectra(decay, groups):
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(900, 300))
+    X = scores * np.arange(1.0, 301) ** -decay @ np.linalg.qr(rng.normal(size=(300, 300)))[0]
+    y = scores[:, :60].sum(axis=1) / 60**0.5 + 0.05 * rng.normal(size=900)
+    peer = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-7, 3, 21))).fit(X[:400], y[:400])
+    model = BoostedTensorRegressor(background="ridge", max_rank=1, random_state=0)
+    model.fit(X[:400], y[:400], groups=groups)
+    assert model.score(X[400:], y[400:]) > peer.score(X[400:], y[400:]) - 0.001
+
+
+@pytest.mark.parametrize("diffuse", [False, True])
+def test_dense_components_stop_only_where_the_ridge_has_their_signal(monkeypatch, diffuse):
+    rng = np.random.default_rng(0)
+    X, rank = rng.normal(size=(2000, 20, 20)), 20 if diffuse else 3
+    signal = np.tensordot(X, rng.normal(size=(20, rank)) @ rng.normal(size=(rank, 20)), 2)
+    y = 2 * signal / signal.std() + rng.normal(size=2000)
+    model, results = BoostedTensorRegressor(background="ridge", max_rank=5, random_state=0), []
+    for costly in (np.inf, 0):
+        monkeypatch.setattr(relaxation, "_COSTLY", costly)
+        model.fit(X[:1500], y[:1500])
+        results.append((model.score(X[1500:], y[1500:]), "catch up" in model.stop_reason_))
+    assert results[1] == (pytest.approx(results[0][0], abs=0.005), diffuse)

@@ -82,3 +82,21 @@ def test_samples_that_look_alike_still_count_apart(kind):
     y = rng.random(1200) < chance
     predicted = fit(X[:600], y[:600]).predict_proba(X[600:])[:, 1]
     assert log_loss(y[600:], predicted) < log_loss(y[600:], chance[600:]) + 0.03
+
+
+def test_a_rare_class_keeps_its_rate_and_its_covariates_effect():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 5))
+    y = rng.random(len(X)) < expit(X[:, -1] - 6)
+    model = fit(X, y, n_covariates=1)
+    exact = LogisticRegression(C=1e9, tol=1e-10).fit(X[:, -1:], y)
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), rel=0.01)
+    assert_allclose(model.covariate_coef_, exact.coef_[0], rtol=0.01)
+
+
+def test_a_site_with_one_class_is_not_called_certain():
+    rng = np.random.default_rng(0)
+    site = np.arange(200) < 20
+    X = np.column_stack([rng.normal(size=(200, 4)), site])
+    chance = fit(X, (rng.random(200) < 0.5) & ~site, n_covariates=1).predict_proba(X)[site, 1]
+    assert (chance > 0.001).all() and (chance < 0.02).all()

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import Lasso, LinearRegression
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_val_predict
 
@@ -333,3 +333,30 @@ def test_real_connectomes(shared, name):
     train, test = next(KFold(4, shuffle=True, random_state=0).split(X))
     model = fit(X[train], y[train])
     assert model.symmetric_modes_ == (0, 1) and model.score(X[test], y[test]) > 0.25
+
+
+@pytest.mark.parametrize("background", [None, "ridge"])
+@pytest.mark.parametrize("fill", [-99999, 1e30])
+def test_fill_values_in_a_sample_with_no_weight_change_nothing(fill, background):
+    data = make_tensor_regression(300, (16, 16), n_covariates=1, random_state=0)
+    X, y = np.column_stack([data.X.reshape(300, -1), data.covariates]), data.y.copy()
+    model = BoostedTensorRegressor(
+        tensor_shape=(16, 16), n_covariates=1, background=background, random_state=0
+    )
+    expected = model.fit(X[:-1], y[:-1]).coef_
+    X[-1] = y[-1] = fill
+    model.fit(X, y, sample_weight=np.arange(300) < 299)
+    assert model.symmetric_modes_ is None
+    assert_allclose(model.coef_, expected, atol=1e-3)
+
+
+def test_a_path_of_one_mode_misses_no_entry_that_was_weak_at_first():
+    # Each even column is useless alone, and cancels the noise in its neighbour.
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 300))
+    y = X[:, 1:7:2].sum(axis=1)
+    X[:, 1:7:2] += X[:, 0:6:2]
+    X, y = (X - X.mean(axis=0)) / X.std(axis=0), (y - y.mean()) / y.std()
+    model = BoostedTensorRegressor(penalty=0.1, max_rank=1, alpha=0, step_size=0.002).fit(X, y)
+    assert_allclose(model.coef_, Lasso(alpha=0.05, tol=1e-10).fit(X, y).coef_, atol=0.01)
+    assert model.coef_[:6].all()
