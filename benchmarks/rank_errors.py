@@ -72,7 +72,7 @@ def _folds(known: Pairs, exact: Any, n_diseases: int) -> Iterator[Fold]:
             yield Fold(known, test, np.ones(len(scores), bool))
 
 
-def simulated(seeds: range = range(60)) -> None:
+def simulated(seeds: range = range(200)) -> None:
     tallies: dict[str, Counter] = defaultdict(Counter)
     # Networks this small would always get the full solve, which is what makes them checkable.
     with mock.patch("skcr.ranking.models._SMALL_SYSTEM", 0):

@@ -1,7 +1,6 @@
 """Independent problems on the same graphs, solved side by side so that they fill the tiles."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import compress
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,24 +25,19 @@ class Answer(NamedTuple):
     solution: Solution
     topology: Topology
     first: int  # where the job's columns begin in its batch
-    is_sound: bool
+    converged: bool
+    underflowed: bool
+
+    @property
+    def is_sound(self) -> bool:
+        return self.converged and not self.underflowed
 
     def column(self, number: int) -> np.ndarray:
         return self.solution.column(self.topology, self.first + number)
 
 
-def solve_jobs(
-    jobs: Sequence[Job], max_unknowns: int, max_iter: int, n_jobs: int | None
-) -> Iterator[Answer]:
-    """Solve in even batches of bounded size. An answer keeps its whole batch in memory."""
-    sizes = np.array([job.system.n_unknowns() + 1 for job in jobs], np.int64)
-    before, total = np.cumsum(sizes) - sizes, sizes.sum()
-    batch_of = before * -(-total // max_unknowns) // max(total, 1)
-    for batch in np.unique(batch_of):
-        yield from _solve([*compress(jobs, batch_of == batch)], max_iter, n_jobs)
-
-
-def _solve(jobs: list[Job], max_iter: int, n_jobs: int | None) -> Iterator[Answer]:
+def solve_jobs(jobs: Sequence[Job], max_iter: int, n_jobs: int | None) -> list[Answer]:
+    """Solve all at once. Any one answer keeps them all in memory."""
     systems = [job.system for job in jobs]
     sizes = [len(system.group) for system in systems]
     placed = list(zip(jobs, np.cumsum([0, *sizes[:-1]]).tolist(), strict=True))
@@ -67,5 +61,5 @@ def _solve(jobs: list[Job], max_iter: int, n_jobs: int | None) -> Iterator[Answe
         added={at + column: x for job, at in placed for column, x in job.added.items()},
         n_jobs=n_jobs,
     )
-    for (_, at), is_sound in zip(placed, solution.converged & ~solution.underflowed, strict=True):
-        yield Answer(solution, joined.topology, at, bool(is_sound))
+    flags = zip(placed, solution.converged, solution.underflowed, strict=True)
+    return [Answer(solution, joined.topology, at, *outcome) for (_, at), *outcome in flags]

@@ -77,7 +77,7 @@ class Batched:
         """Group the splits by what they can share. The groups do not depend on ``n_jobs``."""
         first = self.pairs.take([split.test[0] for split in splits])
         order = np.argsort(first.gene, kind="stable")
-        if self.model.reduces() and not self.model.stars().is_narrow:
+        if self.model.reduces() and not self.model.is_narrow():
             if n_blocks := self._n_blocks(splits):
                 block = np.unique(first.gene[order], return_inverse=True)[1] % n_blocks
                 blocks = [order[block == number] for number in np.unique(block)]

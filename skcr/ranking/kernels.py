@@ -98,7 +98,7 @@ def _advance(mode: int, goal: Goal, progress: Progress) -> int:
         if mode == FORWARD and active[problem]:
             top, bottom = bottom, top
             energy[problem] = top
-            unfinished = roughness[problem] > 0 or top > goal.energy[problem]
+            unfinished = roughness[problem] > 0 or not top <= goal.energy[problem]  # or NaN
             underflowed[problem] = unfinished and top <= goal.floor[problem]
             active[problem] = unfinished and not underflowed[problem]
         total[problem] = top / bottom if active[problem] and bottom > 0 else 0

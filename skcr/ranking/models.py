@@ -54,6 +54,10 @@ class Model:
         """Tell whether a fold may be placed without scoring all diseases."""
         return False
 
+    def is_narrow(self) -> bool:
+        """Tell whether few diseases share their networks."""
+        return False
+
     def unreduced(self) -> "Model":
         """Return the model that places a fold by scoring all diseases."""
         return self
@@ -133,9 +137,17 @@ class Propagation(Model):
         return min(1e-5, 10 * self.tol + 1e-13)
 
     @cached_property
+    def condition(self) -> float:
+        """A bound on how much the system can magnify a residual."""
+        return 2 * (1 + np.max(self.weights, initial=0) + 2 * self.beta) / (1 - self.c)
+
+    @property
     def dtype(self) -> Any:
-        condition = 2 * (1 + np.max(self.weights, initial=0) + 2 * self.beta) / (1 - self.c)
-        return np.float64 if self.tol < TIGHT_TOL or condition > _FLOAT32_CONDITION else np.float32
+        is_delicate = self.tol < TIGHT_TOL or self.condition > _FLOAT32_CONDITION
+        return np.float64 if is_delicate else np.float32
+
+    def is_narrow(self) -> bool:
+        return self.system().is_narrow
 
     def system(self, weights: Any = None) -> System:
         stars, weights = self.stars(self.dtype), self.weights if weights is None else weights
@@ -144,16 +156,27 @@ class Propagation(Model):
         similarity = self.network._similarity_matrix(Part.normalized)
         return stars.system(similarity, weights, self.beta, self.c)
 
-    def seeds(self, system: System, known: Pairs) -> tuple[Seeds, np.ndarray]:
-        """Return the right-hand side, and for each entry the disease whose known gene it is."""
+    def seeds(
+        self, system: System, known: Pairs, diseases: np.ndarray | None = None
+    ) -> tuple[Seeds, np.ndarray]:
+        """Return the right-hand side, and for each entry the disease whose known gene it is.
+
+        ``diseases`` are those of the system's columns, in order, if it has only some.
+        """
         disease, gene, weight = known.located()
         weight = weight / (weight.max(initial=0) or 1)  # so that no sum overflows
         source = disease
         if self.borrowed:
             similarity = self.network._similarity_matrix(Part.scaled)
-            mixing = sparse.eye_array(len(system.group), format="csr") + self.borrowed * similarity
+            mixing = sparse.eye_array(similarity.shape[0], format="csr")
+            if diseases is not None:
+                mixing, similarity = mixing[diseases], similarity[diseases]
+            mixing = (mixing + self.borrowed * similarity).T.tocsr()
             source = np.repeat(disease, np.diff(mixing.indptr)[disease])
             disease, gene, weight = Seeds(disease, gene, weight[:, None]).mixed(mixing)
+        elif diseases is not None:
+            source, gene, weight = Pairs(disease, gene, weight).take(np.isin(disease, diseases))
+            disease = diseases.searchsorted(source)
         values = system.holds(disease, gene) * weight.reshape(-1, 1)
         totals = np.zeros(system.diagonal.shape)
         np.add.at(totals, disease, values)

@@ -16,7 +16,7 @@ from skcr.ranking.system import Seeds, System
 # These are about those of the coarsest level that held-out ranks use.
 _WEAKEST = 6e-3
 _TOL = 3e-3
-_UNKNOWNS_PER_BATCH = 8_000_000
+_BYTES_PER_BATCH = 130_000_000
 _SMALLEST_CLASS = 20
 
 
@@ -48,8 +48,8 @@ class _Sampler(NamedTuple):
             Job(reduced, entries._replace(gene=genes[entries.gene]), _TOL, score_tol)
             for genes in draws
         ]
-        answers = list(solve_jobs(jobs, 2 * _UNKNOWNS_PER_BATCH, self.max_iter, None))
-        converged = all(answer.solution.converged.all() for answer in answers)
+        answers = solve_jobs(jobs, self.max_iter, None)
+        converged = all(answer.converged for answer in answers)  # scores that underflow tie at 0
         return np.array([answer.column(0) for answer in answers]), converged
 
     def __sizeof__(self) -> int:
@@ -77,7 +77,7 @@ def null_statistics(
     )
     (real,), converged = sampler.scores(seeds.gene[None])
 
-    per_batch = max(1, _UNKNOWNS_PER_BATCH // max(reduction.system.n_unknowns(), len(real)))
+    per_batch = max(1, _BYTES_PER_BATCH // max(reduction.system.n_bytes(), 16 * len(real)))
     per_batch = min(per_batch // 16 * 16 or per_batch, 256)  # whole tiles
     tasks = [
         (sampler, real, seed, range(start, min(start + per_batch, n_draws)))

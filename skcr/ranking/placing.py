@@ -1,8 +1,10 @@
 """Place held-out genes by the cheapest way that is exact enough for each fold."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache, partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,13 +15,13 @@ from skcr.ranking.models import Model, Propagation
 from skcr.ranking.reduction import projected
 from skcr.ranking.refinement import Refiner
 from skcr.ranking.settling import Standard
-from skcr.ranking.system import Seeds
+from skcr.ranking.system import Seeds, System
 
 _FOLDS_IN_MEMORY = 96
-# Unknowns in a batch of full systems. Past the cache, only filling empty lanes still pays.
-_IN_CACHE, _TO_FILL_LANES = 1_000_000, 24_000_000
-# An error in another disease reaches a tested one diluted, so it may be this much larger.
-_LOOSER = 30
+# Bytes in a batch of full systems. Past the cache, only filling empty lanes still pays.
+_IN_CACHE, _TO_FILL_LANES = 25e6, 450e6
+# Another disease's error reaches a tested one diluted, but not once the condition is this large.
+_STIFF = 450
 _WIDELY_SPACED = 100  # down to this rank, the usual tolerance of scores tells genes apart
 
 # Takes folds by number, and yields those that it can serve, each with its scores by disease.
@@ -37,7 +39,8 @@ def place_folds(
     ways: list[Way] = []
     if isinstance(model, Propagation) and model.is_linear:
         shortcuts = _Shortcuts(model, depth, common)
-        ways = [shortcuts.reduced, shortcuts.side_by_side]
+        dtypes = dict.fromkeys([model.dtype, np.float64])  # the second, for scores that underflow
+        ways = [shortcuts.reduced, *(partial(shortcuts.side_by_side, dtype) for dtype in dtypes)]
     ways.append(partial(_one_by_one, model.unreduced()))
     folds = iter(folds)
     while pending := dict(enumerate(islice(folds, _FOLDS_IN_MEMORY))):
@@ -53,6 +56,7 @@ def _one_by_one(model: Model, folds: Mapping[int, Fold]) -> Served:
     for numbers in _same_training(folds):
         scores = model.scores(folds[numbers[0]].train)
         yield from ((number, scores.of) for number in numbers)
+        del scores
 
 
 def _same_training(folds: Mapping[int, Fold]) -> list[list[int]]:
@@ -76,10 +80,11 @@ class _Shortcuts:
         self.model, self.system = model, model.system()
         self.exact = model if depth <= _WIDELY_SPACED else model.unreduced()
         self.depth, self.common = depth, common if self.system.coupling.nnz else None
+        self.looser = max(1, _STIFF / model.condition)
         if self.common is not None:
             self.common_seeds = model.seeds(self.system, self.common)[0]
             hidden = self.common.take(self.common.weight == 0).located()
-            score_tol = np.full(len(self.system.group), _LOOSER * self.exact.tol)
+            score_tol = np.full(len(self.system.group), self.looser * self.exact.tol)
             score_tol[hidden.disease] = self.exact.tol
             self.solved = self.exact.scores(self.common, score_tol=score_tol)
 
@@ -98,41 +103,41 @@ class _Shortcuts:
             for number, found in refiner.scores(folds).items():
                 yield number, found.__getitem__
 
-    def side_by_side(self, folds: Mapping[int, Fold]) -> Served:
-        runs = _same_training(folds)
-        plans = [self._plan([folds[number] for number in run]) for run in runs]
-        is_narrow = self.model.stars().is_narrow or self.system.coupling.nnz == 0
-        answers = solve_jobs(
-            [job for job, _ in plans],
-            _TO_FILL_LANES if is_narrow else _IN_CACHE,
-            self.model.max_iter,
-            self.model.n_jobs,
-        )
-        for run, (_, diseases) in zip(runs, plans, strict=True):
-            answer = next(answers)
+    def side_by_side(self, dtype: Any, folds: Mapping[int, Fold]) -> Served:
+        if not (runs := _same_training(folds)):
+            return
+        system = self.system._replace(topology=self.model.stars(dtype).topology)
+        plans = [self._plan(system, [folds[number] for number in run]) for run in runs]
+        room = _TO_FILL_LANES if system.is_narrow or system.coupling.nnz == 0 else _IN_CACHE
+        fits = room / max(job.system.n_bytes() for job, _ in plans)
+        size = max(width for width in (1, 4, 8, 16, 64) if width <= max(fits, 1))  # no spare lanes
+        for start in range(0, len(runs), size):
+            with suppress(MemoryError):  # one fold at a time may still fit
+                yield from self._solve(runs[start : start + size], plans[start : start + size])
+
+    def _solve(self, runs: list[list[int]], plans: list[tuple[Job, np.ndarray]]) -> Served:
+        answers = solve_jobs([job for job, _ in plans], self.model.max_iter, self.model.n_jobs)
+        for run, (_, diseases), answer in zip(runs, plans, answers, strict=True):
             if answer.is_sound:
                 yield from ((number, partial(_scores_of, answer, diseases)) for number in run)
-            del answer
 
-    def _plan(self, folds: list[Fold]) -> tuple[Job, np.ndarray]:
+    def _plan(self, system: System, folds: list[Fold]) -> tuple[Job, np.ndarray]:
         """Return the job of folds that train alike, and the disease of each of its columns."""
-        system, seeds, tol = self.system, self._seeds(folds[0]), self.exact.tol
+        tol, everyone = self.exact.tol, np.arange(len(system.group))
+        # Disease 0 stands in for those that the network lacks, so that no job is empty.
         tested = np.unique(np.concatenate([fold.test.disease for fold in folds]).clip(0))
         if system.coupling.nnz == 0:  # no disease pulls on another, so the rest can be left out
-            own = np.isin(seeds.column, tested)
-            seeds = Seeds(
-                tested.searchsorted(seeds.column[own]), seeds.gene[own], seeds.values[own]
-            )
             alone = projected(system, tested, sparse.csr_array((len(tested), len(tested))))
+            seeds, _ = self.model.seeds(alone, folds[0].train, tested)
             return Job(alone, seeds, tol, np.full(len(tested), tol)), tested
-        everyone = np.arange(len(system.group))
+        seeds = self._seeds(folds[0])
         if self.common is None:
             return Job(system, seeds, tol, np.full(len(everyone), tol)), everyone
-        # The other diseases' scores lack the common part, which is most of them.
-        score_tol = np.full(len(everyone), 10 * _LOOSER * tol)
+        # All that is measured without the common scores is a small part, and may be looser again.
+        score_tol = np.full(len(everyone), self.looser**2 * tol)
         score_tol[tested] = tol
         added = {disease: self.solved.of(disease) for disease in tested}
-        return Job(system, seeds, 10 * tol, score_tol, added), everyone
+        return Job(system, seeds, self.looser * tol, score_tol, added), everyone
 
 
 def _scores_of(answer: Answer, diseases: np.ndarray, disease: int) -> np.ndarray:

@@ -10,6 +10,7 @@ the full system.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ _LEVELS = [
 ]
 _DOUBT = _Level(1, 1e-2, 0.1)  # the spread of missed seeds is needed only roughly
 _LEAST_SAVING = 1.6  # below this, the folds that need a further level eat up the gain
-_UNKNOWNS_PER_BATCH = 12_000_000
+_BYTES_PER_BATCH = 200_000_000
 
 
 @dataclass(eq=False)
@@ -136,10 +137,16 @@ class Refiner:
     def _solve(self, queries: list[_Query]) -> None:
         plans = [(query, *planned) for query in queries for planned in query.planned]
         plans.sort(key=lambda plan: -plan[1].tol)  # so that the tiles of a level stop together
-        jobs = [self._job(*plan) for plan in plans]
-        answers = solve_jobs(jobs, _UNKNOWNS_PER_BATCH, self.max_iter, self.n_jobs)
-        for query, level, _ in plans:
-            answer, query.planned = next(answers), []
+        sizes = np.array([reduction.system.n_bytes() for *_, reduction in plans])
+        n_batches = -(-sizes.sum() // _BYTES_PER_BATCH)
+        batch_of = (np.cumsum(sizes) - sizes) * n_batches // sizes.sum()
+        for batch in np.unique(batch_of):
+            self._solve_batch([*compress(plans, batch_of == batch)])
+
+    def _solve_batch(self, plans: list[tuple[_Query, _Level, Reduction]]) -> None:
+        answers = solve_jobs([self._job(*plan) for plan in plans], self.max_iter, self.n_jobs)
+        for (query, level, _), answer in zip(plans, answers, strict=True):
+            query.planned = []
             query.converged &= answer.is_sound
             if level is _DOUBT:
                 for column, root in enumerate(self._pooling.root_sizes):

@@ -1,5 +1,6 @@
 """Preconditioned conjugate gradients on a system that is never assembled."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -53,8 +54,9 @@ class Solver:
         coupling = pad_rows(np.diff(matrix.indptr), matrix.indices, matrix.data, self.dtype)
         self.operator = state.Operator(tiles, topology, diagonal, links, coupling, c)
         # A narrow tile costs almost half as much as a full one.
-        self.work = topology.cost(tiles.graphs) * (tiles.width + 8)
-        self.most_threads = max(1, int(self.work.sum() // _WORK_PER_THREAD))
+        self.tile_work = topology.cost(tiles.graphs) * (tiles.width + 8)
+        self.work = self.tile_work.sum() + system.coupling_cost() + 1
+        self.most_threads = max(1, int(self.work // _WORK_PER_THREAD))
 
     def solve(
         self,
@@ -98,11 +100,11 @@ class Solver:
             score_tol * np.maximum(system.topology.sizes, 1.0)[system.stars[system.group, 0]],
             tol**2 * size,
             size * np.finfo(self.dtype).tiny ** 0.8,
-            int(max_iter),
+            min(int(max_iter), sys.maxsize),
         )
         progress = self._start(state.FORWARD if resume is None else state.BACK_FROM_P, size > 0)
         threads = min(thread_count(n_jobs), self.most_threads)
-        n_passes = 1 if threads > 1 else 1 + int(_WORK_PER_CALL / (self.work.sum() + 1))
+        n_passes = 1 if threads > 1 else 1 + int(_WORK_PER_CALL / self.work)
         scratch = self._by_column(2 * threads).reshape(threads, 2, -1)
         given = self.operator, vectors, goal, progress
         with thread_map(threads) as each:
@@ -112,7 +114,7 @@ class Solver:
         return Solution(layout, vectors.x, n_iter, ~progress.active, progress.underflowed)
 
     def _start(self, first_pass: int, active: np.ndarray) -> state.Progress:
-        n_tiles = len(self.work)
+        n_tiles = len(self.tile_work)
         # The split of the genes sets the order of a sum, so it must not depend on the threads.
         n_parts = min(self.most_threads, _MAX_PARTS) if self.system.coupling.nnz else 0
         return state.Progress(
@@ -120,7 +122,7 @@ class Solver:
             active=active,
             underflowed=np.zeros(len(active), bool),
             energy=np.zeros(len(active)),
-            order=np.argsort(-self.work, kind="stable"),
+            order=np.argsort(-self.tile_work, kind="stable"),
             busy=np.ones(n_tiles, bool),
             factor=np.ones(n_tiles * LANES, self.dtype),
             sums=np.zeros((2, n_tiles * LANES), self.dtype),

@@ -18,11 +18,6 @@ class Stars(NamedTuple):
     group: np.ndarray  # (diseases,)
     degree: np.ndarray  # weighted, for each row of the topology
 
-    @property
-    def is_narrow(self) -> bool:
-        """Whether few diseases share their networks, so that one system leaves most lanes empty."""
-        return len(self.group) < 4 * len(self.graphs)
-
     def centers(self) -> "Stars":
         """Leave out the auxiliary networks. Diseases with one center become one group."""
         graphs, merged = np.unique(self.graphs[:, 0], return_inverse=True)
@@ -59,7 +54,7 @@ def build_stars(
     if view in ("widened", "tissue"):
         n_edges += np.append(store.n_edges(), 0)[stars].sum()
     require_memory(
-        n_edges * 80 + 4 * n_genes * (n_graphs + len(stars)),
+        n_edges * 100 + 4 * n_genes * (n_graphs + len(stars)),
         f"Preparing {n_edges:,} edges",
         "Drop weak edges, or let more diseases share their networks.",
     )

@@ -27,14 +27,22 @@ class System(NamedTuple):
     coupling: sparse.csr_array  # (columns, columns) between equal genes of two centers
     c: float
 
+    @property
+    def is_narrow(self) -> bool:
+        """Whether so few columns share their networks that most lanes would stay empty."""
+        return len(self.group) < 4 * len(self.stars)
+
     def cost(self) -> float:
         """Return the work of one iteration, counted in edges."""
-        per_group = self.topology.cost(self.stars)
-        coupling = 0.6 * self.coupling.nnz * len(self.topology.center_genes)
-        return per_group[self.group].sum() + coupling
+        return self.topology.cost(self.stars)[self.group].sum() + self.coupling_cost()
 
-    def n_unknowns(self) -> int:
-        return int(np.append(self.topology.sizes, 0)[self.stars[self.group]].sum())
+    def coupling_cost(self) -> float:
+        return 0.6 * self.coupling.nnz * len(self.topology.center_genes)
+
+    def n_bytes(self) -> int:
+        """Return about the memory that it takes to solve this system among others."""
+        n_unknowns = np.append(self.topology.sizes, 0)[self.stars[self.group]].sum() + 1
+        return int(4 * self.topology.dtype.itemsize * n_unknowns + 40 * self.coupling.nnz)
 
     def holds(self, column: np.ndarray, gene: np.ndarray) -> np.ndarray:
         """Return, for each column and gene, which of the column's slots have the gene."""

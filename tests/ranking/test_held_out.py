@@ -31,7 +31,7 @@ from skcr.model_selection import (
     compare_rankers,
     held_out_ranks,
 )
-from skcr.ranking import DegreeRanker, PrinceRanker, models, placing, refinement
+from skcr.ranking import DegreeRanker, PrinceRanker, models, placing, refinement, solver
 from skcr.ranking.reduction import Basis
 from skcr.ranking.solver import Solver
 
@@ -173,16 +173,18 @@ def test_uncoupled_diseases_are_solved_apart(cv, small, always_reduce, full_solv
     assert_allclose(found["rank"], exact["rank"], atol=1)
 
 
-@pytest.mark.parametrize("chain", [False, True])
-def test_full_solves_build_on_their_block(chain, medium, always_reduce, full_solves, monkeypatch):
+@pytest.mark.parametrize(("chain", "beta"), [(False, 0.5), (True, 0.5), (False, 1000)])
+def test_full_solves_build_on_their_block(
+    chain, beta, medium, always_reduce, full_solves, monkeypatch
+):
     monkeypatch.setattr(refinement, "_LEAST_SAVING", np.inf)
     network = medium.network
     if chain:
         similarity = list(pairwise(network.diseases))
         network = NetworkOfNetworks(similarity, network.networks, network.disease_networks)
-    found = held_out_ranks(CRstarRanker(network), medium.pairs)
+    found = held_out_ranks(CRstarRanker(network, beta=beta), medium.pairs)
     assert sum(bool(getattr(call, "added", None)) for call in full_solves) > 100
-    exact = held_out_ranks(CRstarRanker(network, tol=1e-7), medium.pairs)
+    exact = held_out_ranks(CRstarRanker(network, beta=beta, tol=1e-8), medium.pairs)
     assert_allclose(found["score"], exact["score"], rtol=1e-3)
     assert_allclose(found["rank"], exact["rank"], atol=1)
 
@@ -195,6 +197,17 @@ def test_folds_side_by_side_stop_on_their_own(small):
     together = held_out_ranks(ranker, small.pairs)
     alone = held_out_ranks(make_pipeline(ranker), small.pairs)
     assert_allclose(together["score"], alone["score"], rtol=1e-5)
+
+
+def test_folds_that_cannot_fit_together_go_one_by_one(small, monkeypatch):
+    expected = held_out_ranks(CRstarRanker(small.network), small.pairs)
+
+    def refuse(n_bytes, *_):
+        if n_bytes > 200_000:
+            raise MemoryError
+
+    monkeypatch.setattr(solver, "require_memory", refuse)
+    assert_frame_equal(held_out_ranks(CRstarRanker(small.network), small.pairs), expected)
 
 
 def test_a_complete_basis_is_exact():
