@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from skcr._files import PathLike, atomic_path, check_destination
 from skcr._labels import as_labels
-from skcr.ranking.graph import as_edges
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double"}
@@ -70,7 +69,7 @@ def write_cytoscape(
     edges = []
     for name in star:
         graph = network.networks[name]
-        part = as_edges(graph, name).among(graph.nodes.isin(nodes["gene"])).table("gene")
+        part = graph.unchecked().among(graph.nodes.isin(nodes["gene"])).table("gene")
         edges.append(part.set_axis(["source", "target", "weight"], axis=1).assign(network=name))
     nodes = nodes.drop(columns="name", errors="ignore").assign(
         name=nodes["gene"], **({"gene_name": nodes["name"]} if "name" in nodes else {})

@@ -17,7 +17,6 @@ from skcr._columns import DISEASE, GENE, find_column
 from skcr._files import PathLike, atomic_path, write_table
 from skcr._labels import as_labels
 from skcr.io._folder import FORMAT, MANIFEST, SIMILARITY, STARS, read_manifest, tables_in
-from skcr.ranking.graph import as_edges
 from skcr.ranking.network import NetworkOfNetworks
 
 # A name that every file system takes.
@@ -87,7 +86,7 @@ def write_network(
     manifest = {"format": FORMAT, "networks": stems, "types": types, "files": sorted(new + kept)}
     with _replacing(folder, [name for name in old if name not in kept], [MANIFEST, *new]) as stage:
         for name, graph in network.networks.items():
-            _, a, b, weights = as_edges(graph, name).with_loops()
+            _, a, b, weights = graph.unchecked().with_loops()
             ends = (pd.Categorical.from_codes(end, graph.nodes) for end in (a, b))
             edges = dict(zip(("gene_a", "gene_b", "weight"), (*ends, weights), strict=True))
             write_table(pd.DataFrame(edges), stage / files[name])

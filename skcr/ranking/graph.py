@@ -69,7 +69,11 @@ class Graph(NamedTuple):
 
     def edges(self, prefix: str = "node") -> pd.DataFrame:
         """Return each edge once, in order, as ``<prefix>_a``, ``<prefix>_b`` and ``weight``."""
-        return as_edges(self, "The graph").table(prefix)
+        return self.unchecked().table(prefix)
+
+    def unchecked(self) -> Edges:
+        """Return the upper triangle as it stands. `as_edges` is for one that a user has held."""
+        return Edges(self.nodes.to_numpy(), *self.triples())
 
     def triples(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each edge once, in order, as the positions of its two nodes and its weight."""
@@ -83,25 +87,19 @@ class Graph(NamedTuple):
         return f"Graph({len(self.nodes):,} nodes, {self.matrix.nnz // 2:,} edges)"
 
 
-def as_graph(source: Any, what: str) -> Graph:
-    """Convert whatever `as_edges` takes.
-
-    >>> as_graph([("B", "A", 1), ("A", "B", 3), ("C", "C", 1)], "example")
-    Graph(3 nodes, 1 edges)
-    """
-    return source if isinstance(source, Graph) else as_edges(source, what).graph()
-
-
 def as_edges(source: Any, what: str) -> Edges:
     """Convert an edge table, a labelled square frame, ``(matrix, labels)`` or a networkx graph.
 
     Self-loops and edges of weight zero are dropped, but their nodes stay. An edge that is listed
     twice takes its largest weight. ``what`` names the source in errors.
+
+    >>> as_edges([("B", "A", 1), ("A", "B", 3), ("C", "C", 1)], "example").graph()
+    Graph(3 nodes, 1 edges)
     """
     if isinstance(source, Edges):
         return source
-    if isinstance(source, Graph):
-        return Edges(source.nodes.to_numpy(), *source.triples())
+    if isinstance(source, Graph):  # the user may have edited its matrix
+        source = source.matrix, source.nodes
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, what) if _is_matrix(source) else _from_table(source, what)
     if isinstance(source, tuple | list) and len(source) == 2 and getattr(source[0], "ndim", 0) == 2:

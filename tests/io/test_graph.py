@@ -7,11 +7,15 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from skcr.ranking.graph import as_graph
+from skcr.ranking.graph import as_edges
 
 NAMES = ["C", "A", "B", "D"]
 DENSE = np.array([[0, 0.5, 2, 0], [0.5, 0, 0, 0], [2, 0, 0, 0], [0, 0, 0, 0]])
 ROWS = [("A", "C", 0.5), ("C", "B", 2.0), ("D", "D", 1.0)]
+
+
+def as_graph(source, what):
+    return as_edges(source, what).graph()
 
 
 def frame(values):
@@ -107,3 +111,19 @@ def test_empty(source):
 def test_errors(source, message):
     with pytest.raises(ValueError, match=message):
         as_graph(source, "it")
+
+
+@pytest.mark.parametrize(
+    ("weight", "message"), [(np.nan, "missing"), (-1, "negative"), (9, "not symmetric")]
+)
+def test_an_edited_graph_is_checked_again(weight, message):
+    graph = as_graph(ROWS, "it")
+    graph.matrix.data[-1] = weight
+    with pytest.raises(ValueError, match=message):
+        as_edges(graph, "it")
+
+
+def test_edges_that_were_set_to_zero_are_dropped():
+    graph = as_graph(ROWS, "it")
+    graph.matrix.data[graph.matrix.data < 1] = 0
+    assert as_edges(graph, "it").weights.tolist() == [2]
