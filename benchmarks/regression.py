@@ -201,6 +201,18 @@ def sizes() -> None:
             report(f"{n_samples} x {shape}: {name}", measure(job, repeat=1 if X.size > 1e7 else 3))
 
 
+def diffuse() -> None:
+    """Time a signal that is spread over all the entries, with thousands of samples."""
+    rng = np.random.default_rng(0)
+    X = sparse_signal(7000, (90, 90), correlation=0.7).X
+    signal = np.tensordot(X, rng.standard_normal((90, 90), np.float32), 2)
+    y = 2 * signal / signal.std() + rng.standard_normal(len(X))
+    for background in (None, "ridge"):
+        run = measure(partial(regressor(background=background).fit, X[:6000], y[:6000]))
+        score = run.result.score(X[6000:], y[6000:])
+        report(f"diffuse, background={background}", run, note=f"R2 {score:.3f}")
+
+
 def shapes() -> None:
     """Time shapes and layouts unlike a connectome study's, beside the peers."""
     for n_samples, shape, dtype, order in [
@@ -299,6 +311,7 @@ SECTIONS = {
     "regression-classifier": classification,
     "regression-cp": cp_regressor,
     "regression-sizes": sizes,
+    "regression-diffuse": diffuse,
     "regression-shapes": shapes,
     "regression-volume": volume,
     "regression-first-call": first_call,

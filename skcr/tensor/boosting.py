@@ -107,7 +107,7 @@ def boost(problem: Problem, settings: Settings, rival: Rival | None = None) -> B
             reason = f"Component {rank} did not lower the held-out loss by {_LEAST_GAIN:.0%}."
             break
         before, after = (likelihood(problem, stage.loss) for stage in stages[-2:])
-        if outmatched(stages[-1].folds, before, after, settings.max_rank - rank, rival):
+        if outmatched(stages[-1].folds, before, after, rank, settings.max_rank, rival):
             reason = f"Component {rank} is dense, and more could not catch up with the background."
             break
 

@@ -42,8 +42,7 @@ class Lanczos:
             padded[: len(basis)] = basis
         self.residuals = self._unexplained(starts)
         # The directions are orthonormal under the weights. An image is what a direction predicts.
-        shape = 2, len(self.weights), _MAX_STEPS + 1, len(weights)
-        require_memory(math.prod(shape) * weights.itemsize, "The ridge", "Use fewer inner folds.")
+        shape = 2, len(self.weights), 0, len(weights)
         self.directions, self.images = np.empty(shape, weights.dtype)
         # The Gram matrix is tridiagonal in the directions, with their lengths beside the diagonal.
         self.diagonal, self.lengths = np.zeros((2, len(self.weights), _MAX_STEPS + 1))
@@ -78,7 +77,18 @@ class Lanczos:
     def _unexplained(self, vectors: np.ndarray) -> np.ndarray:
         return self._beyond(self.bases, vectors)
 
+    def _make_room(self) -> None:
+        """Grow as needed: for the longest run, many samples would need far more than the data."""
+        spaces, steps, n_samples = self.directions.shape
+        shape, dtype = (2, spaces, max(16, 2 * steps), n_samples), self.directions.dtype
+        require_memory(math.prod(shape) * dtype.itemsize, "The ridge", "Use fewer inner folds.")
+        room = np.empty(shape, dtype)
+        room[0, :, :steps], room[1, :, :steps] = self.directions, self.images
+        self.directions, self.images = room
+
     def _extend(self, vectors: np.ndarray) -> None:
+        if self.steps == self.directions.shape[1]:
+            self._make_room()
         lengths = np.sqrt(np.einsum("fs,fs,fs->f", vectors, vectors, self.weights))
         # Once the space is exhausted, only rounding is left.
         lengths[lengths <= 1e-9 * max(self.diagonal.max(), 1e-3)] = 0

@@ -17,7 +17,8 @@ _SCOUTING, _CLIMBING = np.array([6, 10]), np.array([10, 8, 8])
 # An entry less likely than this to be non-zero is dropped: from a new component, and from the rest.
 _YOUNG, _SETTLED = 0.05, 0.1
 _DECISIVE = 10.0  # nats of evidence
-_DENSE = 0.5  # of the factors' entries
+_DENSE = 0.3  # of the factors' entries
+_HORIZON = 10  # ranks to look ahead to, since a low max_rank says nothing of the signal
 _COSTLY = 2**22  # numbers in the data, from which dense components take long to refit
 
 # Returns the held-out `likelihood` of the best model without rank structure.
@@ -30,14 +31,20 @@ def likelihood(problem: Problem, mean_loss: float) -> float:
 
 
 def outmatched(
-    folds: list[Fold], before: float, after: float, ranks_left: int, rival: Rival | None
+    folds: list[Fold], before: float, after: float, rank: int, max_rank: int, rival: Rival | None
 ) -> bool:
-    """Say whether the last component is dense, and as many gains like its own as there are ranks
-    left would still fall short of the rival. The signal is then diffuse, and the rival has it."""
-    if rival is None or folds[0].problem.design.tensor.data.size < _COSTLY:
+    """Say whether the last component is dense, and its gain at every later rank would still fall
+    short of the rival. The signal is then diffuse, and the rival has it."""
+    problem = folds[0].problem
+    if rival is None or problem.design.tensor.data.size < _COSTLY:
         return False
     shares = [np.mean(f.components[-1].factors != 0) if f.components else 0.0 for f in folds]
-    return bool(np.mean(shares) > _DENSE and after + ranks_left * (after - before) < rival())
+    if np.mean(shares) <= _DENSE:
+        return False
+    # Like components take like amounts off the variance, and ever more off its logarithm.
+    size = problem.effective_size(problem.weights)
+    was, now, goal = np.exp(-2 * np.array([before, after, rival()]) / size)
+    return bool(now - (max(max_rank, _HORIZON) - rank) * (was - now) > goal)
 
 
 def evidence(fold: Fold) -> float:
@@ -111,7 +118,7 @@ def complete(fold: Fold, stage: int, max_rank: int, rival: Rival | None) -> Fold
         grown = grow(fold, gradients([fold])[0], [], rank, effort=4)
         if not _promising(fold, grown) or grown.components[-1].stage != rank:
             break
-        if outmatched([grown], evidence(fold), evidence(grown), max_rank - rank, rival):
+        if outmatched([grown], evidence(fold), evidence(grown), rank, max_rank, rival):
             break
         fold = grown
         best = fold if evidence(fold) > evidence(best) + _DECISIVE else best

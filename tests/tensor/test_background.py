@@ -208,15 +208,26 @@ def test_a_large_ridge_finds_signal_in_the_faint_components_of_spectra(decay, gr
     assert model.score(X[400:], y[400:]) > peer.score(X[400:], y[400:]) - 0.001
 
 
-@pytest.mark.parametrize("diffuse", [False, True])
-def test_dense_components_stop_only_where_the_ridge_has_their_signal(monkeypatch, diffuse):
+@pytest.mark.parametrize(("diffuse", "size"), [(False, 2), (False, 1000), (True, 2)])
+def test_dense_components_stop_only_where_the_ridge_has_their_signal(monkeypatch, diffuse, size):
     rng = np.random.default_rng(0)
     X, rank = rng.normal(size=(2000, 20, 20)), 20 if diffuse else 3
-    signal = np.tensordot(X, rng.normal(size=(20, rank)) @ rng.normal(size=(rank, 20)), 2)
-    y = 2 * signal / signal.std() + rng.normal(size=2000)
+    U, V = np.linalg.qr(rng.normal(size=(2, 20, rank)))[0]
+    signal = np.tensordot(X, U @ V.T, 2)
+    y = size * signal / signal.std() + rng.normal(size=2000)
     model, results = BoostedTensorRegressor(background="ridge", max_rank=5, random_state=0), []
     for costly in (np.inf, 0):
         monkeypatch.setattr(relaxation, "_COSTLY", costly)
         model.fit(X[:1500], y[:1500])
-        results.append((model.score(X[1500:], y[1500:]), "catch up" in model.stop_reason_))
-    assert results[1] == (pytest.approx(results[0][0], abs=0.005), diffuse)
+        results.append((model.score(X[1500:], y[1500:]), len(model.rank_curve_["rank"])))
+    (score, tried), (short_score, short_tried) = results
+    assert short_score > score - 0.005
+    assert short_tried < tried if diffuse else short_tried >= 4
+
+
+def test_an_iterated_ridge_asks_for_memory_by_the_steps_that_it_takes(monkeypatch):
+    asked = []
+    monkeypatch.setattr(krylov, "require_memory", lambda size, *_: asked.append(size))
+    problem = make_problem(make_tensor_regression(3000, (18, 18), random_state=0), n_folds=5)
+    ridge.ridges(Fold(problem, problem.weights))
+    assert 0 < max(asked) < problem.design.tensor.data.nbytes
