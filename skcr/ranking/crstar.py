@@ -51,7 +51,8 @@ class CRstarRanker(PropagatingRanker):
     tol : float, optional
         The relative residual to stop at. By default it is 1e-4 for scores, 1e-5 for held-out ranks
         past 100 and with ``solver="full"``, and 1e-6 on a small network, where that costs little.
-        Below 1e-6, all solves are full and in float64.
+        It is tightened in step with large ``alpha`` or ``beta``, or ``c`` near 1, which magnify
+        errors. Below 1e-6, all solves are full and in float64.
     max_iter : int, default=1000
     n_jobs : int, optional
         Threads. Results do not depend on it.

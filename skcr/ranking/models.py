@@ -137,14 +137,9 @@ class Propagation(Model):
         return min(1e-5, 10 * self.tol + 1e-13)
 
     @cached_property
-    def condition(self) -> float:
-        """A bound on how much the system can magnify a residual."""
-        return 2 * (1 + np.max(self.weights, initial=0) + 2 * self.beta) / (1 - self.c)
-
-    @property
     def dtype(self) -> Any:
-        is_delicate = self.tol < TIGHT_TOL or self.condition > _FLOAT32_CONDITION
-        return np.float64 if is_delicate else np.float32
+        condition = 2 * (1 + np.max(self.weights, initial=0) + 2 * self.beta) / (1 - self.c)
+        return np.float64 if self.tol < TIGHT_TOL or condition > _FLOAT32_CONDITION else np.float32
 
     def is_narrow(self) -> bool:
         return self.system().is_narrow

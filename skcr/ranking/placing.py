@@ -20,8 +20,8 @@ from skcr.ranking.system import Seeds, System
 _FOLDS_IN_MEMORY = 96
 # Bytes in a batch of full systems. Past the cache, only filling empty lanes still pays.
 _IN_CACHE, _TO_FILL_LANES = 25e6, 450e6
-# Another disease's error reaches a tested one diluted, but not once the condition is this large.
-_STIFF = 450
+# Another disease's error reaches a tested one diluted, so it may be this much larger.
+_LOOSER = 15
 _WIDELY_SPACED = 100  # down to this rank, the usual tolerance of scores tells genes apart
 
 # Takes folds by number, and yields those that it can serve, each with its scores by disease.
@@ -80,11 +80,10 @@ class _Shortcuts:
         self.model, self.system = model, model.system()
         self.exact = model if depth <= _WIDELY_SPACED else model.unreduced()
         self.depth, self.common = depth, common if self.system.coupling.nnz else None
-        self.looser = max(1, _STIFF / model.condition)
         if self.common is not None:
             self.common_seeds = model.seeds(self.system, self.common)[0]
             hidden = self.common.take(self.common.weight == 0).located()
-            score_tol = np.full(len(self.system.group), self.looser * self.exact.tol)
+            score_tol = np.full(len(self.system.group), _LOOSER * self.exact.tol)
             score_tol[hidden.disease] = self.exact.tol
             self.solved = self.exact.scores(self.common, score_tol=score_tol)
 
@@ -134,10 +133,10 @@ class _Shortcuts:
         if self.common is None:
             return Job(system, seeds, tol, np.full(len(everyone), tol)), everyone
         # All that is measured without the common scores is a small part, and may be looser again.
-        score_tol = np.full(len(everyone), self.looser**2 * tol)
+        score_tol = np.full(len(everyone), _LOOSER**2 * tol)
         score_tol[tested] = tol
         added = {disease: self.solved.of(disease) for disease in tested}
-        return Job(system, seeds, self.looser * tol, score_tol, added), everyone
+        return Job(system, seeds, _LOOSER * tol, score_tol, added), everyone
 
 
 def _scores_of(answer: Answer, diseases: np.ndarray, disease: int) -> np.ndarray:

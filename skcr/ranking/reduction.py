@@ -164,7 +164,7 @@ def _probe(system: System, disease: int) -> np.ndarray:
         return Rows(
             np.arange(weights.size + 1, dtype=np.uint64) * UNROLL,
             np.tile(partners % _PROBES, n_groups).astype(np.uint32).repeat(UNROLL),
-            (weights / UNROLL).astype(topology.dtype).repeat(UNROLL),
+            (weights / (UNROLL * c)).astype(topology.dtype).repeat(UNROLL),
         )
 
     row_of = np.full((n_groups, _PROBES + 1), _PROBES, np.int32)
@@ -181,7 +181,7 @@ def _probe(system: System, disease: int) -> np.ndarray:
         stars=np.arange(n_groups)[:, None],
         diagonal=system.diagonal[:, :1],
         links=system.links[:, :1],
-        c=1.0,
+        c=c,
     )
     sources = genes[::_CHAIN]
     seeds = Seeds(np.full(len(sources), disease), sources, np.ones((len(sources), 1)))

@@ -16,6 +16,9 @@ from skcr.ranking.topology import LANES, Topology, pad_rows
 _WORK_PER_THREAD = 10_000_000
 _WORK_PER_CALL = 1e9  # between two looks for Ctrl-C
 _MAX_PARTS = 16
+# Up to this condition, which the defaults stay within, errors are a few times the residual.
+_USUAL_CONDITION = 40
+_ROUNDING = 1e-13  # a smaller residual gains nothing in float64
 
 
 class Solution(NamedTuple):
@@ -74,6 +77,7 @@ class Solver:
 
         Ranks turn on scores that are many orders of magnitude below the largest. So in each column,
         residual over score must also average at most ``score_tol`` across the center's genes.
+        Both are tightened as far as the system is stiffer than usual.
 
         ``resume`` is a solver of the same shape that has solved for all slots: this one starts from
         its solution, and overwrites it. ``added`` holds scores by column, from other seeds, to
@@ -94,6 +98,11 @@ class Solver:
         )
         # One whole step from zero to the start, if there is one, also turns the seeds into r.
         np.subtract.at(vectors.s, places, values.astype(self.dtype))
+        stiffness = max(1, system.condition() / _USUAL_CONDITION)
+        tol, score_tol = (
+            np.maximum(given / stiffness, np.minimum(given, _ROUNDING))
+            for given in (tol, score_tol)
+        )
         goal = state.Goal(
             self.problem,
             layout.tile * LANES + layout.lane,

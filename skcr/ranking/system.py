@@ -32,6 +32,10 @@ class System(NamedTuple):
         """Whether so few columns share their networks that most lanes would stay empty."""
         return len(self.group) < 4 * len(self.stars)
 
+    def condition(self) -> float:
+        """Return a bound on how much the system can magnify a residual."""
+        return 2 * float(self.diagonal.max()) / (1 - self.c)
+
     def cost(self) -> float:
         """Return the work of one iteration, counted in edges."""
         return self.topology.cost(self.stars)[self.group].sum() + self.coupling_cost()

@@ -50,6 +50,18 @@ def test_extreme_values_give_right_answers(params):
     assert_allclose(found, center_scores(world, **params), rtol=5e-3, atol=1e-14)
 
 
+@pytest.mark.parametrize("params", [{"beta": 100, "c": 0.999}, {"beta": 1e4}, {"c": 0.999}])
+def test_extreme_values_tighten_the_tolerance_of_large_networks(params, always_reduce):
+    data = make_disease_genes(100, 800, 1, mean_degree=3, genes_per_disease=2, random_state=11)
+    pairs, grid = data.pairs[::10], [(d, g) for d in ("D00", "D50") for g in data.network.genes]
+    found, exact = (
+        CRstarRanker(data.network, tol=tol, **params).fit(pairs).predict(grid)
+        for tol in (None, 1e-12)
+    )
+    leading = exact > np.quantile(exact, 0.7)
+    assert_allclose(found[leading], exact[leading], rtol=1e-3)
+
+
 def test_scores_too_small_for_float32_keep_their_order():
     chain = [(f"g{i:02}", f"g{i + 1:02}") for i in range(40)]
     network = NetworkOfNetworks(None, {"chain": chain}, {"d": ["chain"]})
