@@ -82,8 +82,6 @@ def _advance(mode: int, goal: Goal, progress: Progress) -> int:
     counters, active, underflowed, energy, _, busy, factor, sums, pulled = progress
     if mode < COUPLE and len(pulled):
         return COUPLE
-    if mode != FORWARD and counters[N_ITER] == 0:
-        return FORWARD  # one whole step leads from zero to the warm start
     total, roughness = np.zeros(len(active)), np.zeros(len(active))
     for column, lane in enumerate(goal.lane):
         total[goal.problem[column]] += sums[0, lane]
@@ -92,6 +90,8 @@ def _advance(mode: int, goal: Goal, progress: Progress) -> int:
             for at in range(column * LANES, (column + 1) * LANES):
                 total[goal.problem[column]] -= pulled[part, at]
                 pulled[part, at] = 0
+    if mode != FORWARD and counters[N_ITER] == 0:
+        return FORWARD  # one whole step leads from zero to the warm start
     n_active = 0
     for problem in range(len(active)):
         top, bottom = energy[problem], total[problem]

@@ -62,6 +62,18 @@ def test_extreme_values_tighten_the_tolerance_of_large_networks(params, always_r
     assert_allclose(found[leading], exact[leading], rtol=1e-3)
 
 
+def test_a_warm_start_solves_for_what_is_left(small):
+    ranker = CRstarRanker(small.network, tol=1e-9).fit(small.pairs)
+    system = ranker._model.system()
+    seeds, _ = ranker._model.seeds(system, ranker._known)
+    half = solver.Solver(system)
+    half.solve(seeds._replace(values=seeds.values / 2), 1e-13, 100, all_slots=True)
+    # The other half is left, so every step is that of a cold start, at half the size.
+    warm = solver.Solver(system).solve(seeds, 1e-13, 3, resume=half)
+    cold, exact = (solver.Solver(system).solve(seeds, 1e-13, n, all_slots=True) for n in (3, 100))
+    assert_allclose(warm.x, (exact.x + cold.x) / 2, atol=1e-11)
+
+
 def test_scores_too_small_for_float32_keep_their_order():
     chain = [(f"g{i:02}", f"g{i + 1:02}") for i in range(40)]
     network = NetworkOfNetworks(None, {"chain": chain}, {"d": ["chain"]})
