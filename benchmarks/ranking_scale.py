@@ -106,37 +106,46 @@ def single_network() -> None:
     """One seed on one network, each tool at the loosest setting that is right to 0.1%."""
     if find_spec("sknetwork") is None:
         return print("pip install scikit-network to compare with it")
-    from sknetwork.ranking import PageRank
-
     network, _ = usual()
     names = network.summary().sort_values("edges")["network"]
     for name in names.iloc[len(names) // 2], names.iloc[-1]:
-        graph = network.networks[name]
-        root, n = np.sqrt(graph.matrix.sum(axis=1)), len(graph.nodes)
-        seed = int(np.argsort(root)[n // 2])
-        system = sparse.eye_array(n) - 0.85 * graph.matrix / root / root[:, None]
-        exact = cg(system.tocsr(), 0.15 * (np.arange(n) == seed), rtol=1e-13)[0]
-        top, matrix = np.argsort(-exact)[:1000], sparse.csr_matrix(graph.matrix)
-        alone = NetworkOfNetworks(None, {name: graph}, {"d": [name]})
-        rows = np.column_stack([np.full(n, "d"), graph.nodes])
+        _race(name, network.networks[name])
 
-        def ours(effort: int, alone: Any = alone, rows: Any = rows, seed: int = seed) -> Any:
-            return PropagationRanker(alone, tol=0.1 * 0.8**effort).fit(rows[[seed]]).predict(rows)
 
-        def theirs(solver: str, effort: int, given: tuple = (matrix, seed, root)) -> Any:
-            matrix, seed, root = given
-            model = PageRank(0.85, solver, effort, tol=0.5**effort if solver == "bicgstab" else 0)
-            return model.fit_predict(matrix, {seed: 1}) / root * root[seed]
+def _race(name: str, graph: Any) -> None:
+    from sknetwork.ranking import PageRank
 
-        def fastest(job: Any, top: Any = top, exact: Any = exact) -> Any:
-            right = (e for e in range(1, 100) if np.allclose(job(e)[top], exact[top], 1e-3, 0))
-            return (effort := next(right, None)) and measure(partial(job, effort), 10)
+    root, n = np.sqrt(graph.matrix.sum(axis=1)), len(graph.nodes)
+    seed = int(np.argsort(root)[n // 2])
+    system = sparse.eye_array(n) - 0.85 * graph.matrix / root / root[:, None]
+    exact = cg(system.tocsr(), 0.15 * (np.arange(n) == seed), rtol=1e-13)[0]
+    top, matrix = np.argsort(-exact)[:1000], sparse.csr_matrix(graph.matrix)
+    alone = NetworkOfNetworks(None, {name: graph}, {"d": [name]})
+    rows = np.column_stack([np.full(n, "d"), graph.nodes])
 
-        peers = {
-            s: fastest(partial(theirs, s)) for s in ("piteration", "diteration", "bicgstab", "RH")
-        }
-        seconds, solver = min((run.seconds, solver) for solver, run in peers.items() if run)
-        report(f"{name}: {graph}", fastest(ours), f"scikit-network {solver}", seconds)
+    def fit(effort: int) -> Any:
+        return PropagationRanker(alone, tol=0.1 * 0.8**effort).fit(rows[[seed]])
+
+    def theirs(solver: str, effort: int) -> Any:
+        model = PageRank(0.85, solver, effort, tol=0.5**effort if solver == "bicgstab" else 0)
+        return model.fit_predict(matrix, {seed: 1}) / root * root[seed]
+
+    def least_effort(job: Any) -> int | None:
+        right = (e for e in range(1, 100) if np.allclose(job(e)[top], exact[top], 1e-3, 0))
+        return next(right, None)
+
+    seconds, solver = min(
+        (measure(partial(theirs, solver, effort), 20).seconds, solver)
+        for solver in ("piteration", "diteration", "bicgstab", "RH")
+        if (effort := least_effort(partial(theirs, solver)))
+    )
+    effort = least_effort(lambda effort: fit(effort).predict(rows))
+    jobs = {
+        "predict all": lambda: fit(effort).predict(rows),
+        "top 1,000": lambda: fit(effort).rank("d", 1000),
+    }
+    for label, job in jobs.items():
+        report(f"{graph}: {label}", measure(job, 20), f"scikit-network {solver}", seconds)
 
 
 def kernels() -> None:
