@@ -94,6 +94,7 @@ def _advance(mode: int, goal: Goal, progress: Progress) -> int:
         return FORWARD  # one whole step leads from zero to the warm start
     n_active = 0
     for problem in range(len(active)):
+        # The step is energy over curvature. The momentum is the new energy over the old.
         top, bottom = energy[problem], total[problem]
         if mode == FORWARD and active[problem]:
             top, bottom = bottom, top
