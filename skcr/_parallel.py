@@ -20,7 +20,6 @@ Map = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
 # The runs of tasks that this thread is working for, and those that an error or Ctrl-C has ended.
 _RUNS: ContextVar[tuple[UUID, ...]] = ContextVar("runs", default=())
 _ABANDONED: set[UUID] = set()
-_BLAS_HOLDER = threading.Lock()
 _libraries = cache(ThreadpoolController)  # finding them takes milliseconds
 
 
@@ -60,20 +59,54 @@ def _serial_map(function: Callable[[Any], Any], items: Iterable[Any]) -> list[An
     return [function(item) for item in items]
 
 
+class _BlasKeeper:
+    """Holds OpenBLAS's process-wide limit until the last of overlapping blocks has closed.
+
+    Only the thread that set that limit may lift it, so a thread of its own does both.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._open = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._open == 0:
+                is_set, self._closed = threading.Event(), threading.Event()
+                events = is_set, self._closed
+                self._thread = threading.Thread(target=self._keep, args=events, daemon=True)
+                self._thread.start()
+                is_set.wait()
+            self._open += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._open -= 1
+            if self._open == 0:
+                self._closed.set()
+                self._thread.join()
+
+    @staticmethod
+    def _keep(is_set: threading.Event, closed: threading.Event) -> None:
+        try:
+            with _libraries().limit(limits=1, user_api="blas"):
+                is_set.set()
+                closed.wait()
+        finally:
+            is_set.set()  # after an error too, or the caller would wait for ever
+
+
+_BLAS_KEEPER = _BlasKeeper()
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread. Its idle threads spin, which takes cores from the kernels.
 
-    The limit is the whole process's, so only the first of overlapping blocks sets and lifts it.
+    The number of its threads also changes the last bits of a product.
     """
-    if not _BLAS_HOLDER.acquire(blocking=False):
+    libraries = _libraries()
+    with _BLAS_KEEPER, libraries.limit(limits=1, user_api="blas"):  # MKL's limit is per thread
         yield
-        return
-    try:
-        with _libraries().limit(limits=1, user_api="blas"):
-            yield
-    finally:
-        _BLAS_HOLDER.release()
 
 
 def run_tasks(

@@ -55,18 +55,34 @@ def test_a_failed_run_stops_its_other_threads():
     assert stopped.wait(30)
 
 
-def test_blas_gets_its_threads_back():
-    def threads():
-        return [
-            library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"
-        ]
+def blas_threads():
+    return [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
 
-    before = threads()
+
+def test_blas_gets_its_threads_back():
+    before = blas_threads()
     with serial_blas():
         with serial_blas():
             pass
-        assert set(threads()) <= {1}
-    assert threads() == before
+        assert set(blas_threads()) <= {1}
+    assert blas_threads() == before
+
+
+def test_blas_stays_serial_when_an_overlapping_block_ends():
+    before, opened, may_close = blas_threads(), threading.Event(), threading.Event()
+
+    def earlier():
+        with serial_blas():
+            opened.set()
+            may_close.wait(30)
+
+    (thread := threading.Thread(target=earlier)).start()
+    opened.wait(30)
+    with serial_blas():
+        may_close.set()
+        thread.join()
+        assert set(blas_threads()) <= {1}
+    assert blas_threads() == before
 
 
 @pytest.mark.parametrize(
