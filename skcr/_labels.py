@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from itertools import filterfalse
+from collections.abc import Collection, Iterable, Mapping
+from itertools import count, filterfalse, repeat
 from typing import Any
 
 import numpy as np
@@ -76,6 +76,15 @@ def encode_labels(values: Any, what: str) -> tuple[np.ndarray, np.ndarray]:
             "missing, use skcr.io or pass keep_default_na=False to pandas."
         )
     return codes, distinct
+
+
+def numbered(labels: Iterable[str]) -> dict[str, int]:
+    return dict(zip(labels, count()))
+
+
+def positions(numbers: Mapping[str, int], labels: Collection[str]) -> np.ndarray:
+    """Look labels up. One that has no number gets -1."""
+    return np.fromiter(map(numbers.get, labels, repeat(-1)), np.intp, len(labels))
 
 
 def spreadsheet_dates(labels: Iterable[str]) -> list[str]:

@@ -10,7 +10,8 @@ from scipy import sparse
 
 from skcr._checks import examples
 from skcr._columns import find_edge_columns
-from skcr._labels import as_labels, encode_labels
+from skcr._labels import as_labels, encode_labels, numbered, positions
+from skcr.ranking.topology import Part
 
 # A matrix computed in float32, or saved with six digits, is symmetric only to about this.
 _SYMMETRY_TOLERANCE = 1e-5
@@ -55,10 +56,7 @@ class Edges(NamedTuple):
 
     def graph(self) -> "Graph":
         """Return the form that has a matrix."""
-        n = len(self.nodes)
-        indptr = np.searchsorted(self.a, np.arange(n + 1, dtype=np.int32)).astype(np.int32)
-        upper = sparse.csr_array((self.weights, self.b, indptr), shape=(n, n))
-        return Graph(pd.Index(self.nodes, dtype=object), upper + upper.T)
+        return Graph(pd.Index(self.nodes, dtype=object), Part(*self).matrix())
 
 
 class Graph(NamedTuple):
@@ -136,8 +134,7 @@ def edges_from_codes(
     """
     names = labels.tolist()
     nodes = sorted(dict.fromkeys(names))
-    number = dict(zip(nodes, range(len(nodes)), strict=True))
-    position = np.fromiter(map(number.__getitem__, names), np.int32, len(names))
+    position = positions(numbered(nodes), names).astype(np.int32)
     edges = Edges(np.array(nodes, dtype=object), position.take(a), position.take(b), weights)
     if not (keep := (edges.a != edges.b) & (weights != 0)).all():
         edges = edges.select(keep)

@@ -10,10 +10,10 @@ import pandas as pd
 from scipy import sparse
 
 from skcr._checks import examples
-from skcr._labels import as_labels, plain_columns
+from skcr._labels import as_labels, numbered, plain_columns, positions
 from skcr.ranking.graph import Graph, as_edges
 from skcr.ranking.stars import Stars, build_stars
-from skcr.ranking.store import fingerprint, numbered, positions, store_graphs
+from skcr.ranking.store import fingerprint, store_graphs
 from skcr.ranking.topology import Part
 
 # Networks that all workers hold, by key, each with the user's thread. See sharing.py.
@@ -241,7 +241,7 @@ def _by_label(mapping: Any, what: str) -> dict[str, Any]:
 
 
 def _number_stars(stars: dict[str, Any], names: pd.Index) -> np.ndarray:
-    number_of = {name: number for number, name in enumerate(names)}
+    number_of = numbered(names)
     rows = []
     for disease, star in stars.items():
         if isinstance(star, set | frozenset):

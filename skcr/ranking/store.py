@@ -1,12 +1,12 @@
 """Distinct gene networks, each kept once, in a few large arrays that joblib can memory-map."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping
-from itertools import count, repeat
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from skcr._labels import numbered, positions
 from skcr.ranking.graph import Edges
 from skcr.ranking.topology import Part
 
@@ -59,12 +59,3 @@ def store_graphs(graphs: Iterable[Edges]) -> tuple[list[str], GraphStore, np.nda
         *map(np.concatenate, edges),
     )
     return genes, store, positions(numbered(distinct), keys), keys
-
-
-def numbered(labels: Iterable[str]) -> dict[str, int]:
-    return dict(zip(labels, count()))
-
-
-def positions(numbers: Mapping[str, int], labels: Collection[str]) -> np.ndarray:
-    """Look labels up. One that has no number gets -1."""
-    return np.fromiter(map(numbers.get, labels, repeat(-1)), np.intp, len(labels))
